@@ -14,12 +14,19 @@ artifacts:
   prevspark:
     type: whl
     path: .
-    build: python3 -m pip wheel --no-deps --wheel-dir dist ../..
+    # A wheel left from an earlier version would also match ./dist/*.whl.
+    build: rm -rf dist && python3 -m pip wheel --no-deps --wheel-dir dist ../..
+    # Otherwise compute may keep its cached copy of a wheel whose version has not changed.
+    dynamic_version: true
 
 targets:
   dev:
     default: true
     mode: development
+  prod:
+    mode: production
+    workspace:
+      root_path: /Workspace/Users/${workspace.current_user.userName}/.bundle/${bundle.name}/prod
 
 # The tasks take `parameters`, because `named_parameters` cannot carry the command's name.
 resources:

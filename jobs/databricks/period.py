@@ -1,5 +1,5 @@
 # Databricks notebook source
-"""Tells the other tasks their period. A job's own references cannot name yesterday."""
+"""Tells the other tasks their period: the one asked for, or else the day before the run."""
 
 from datetime import date, timedelta
 
