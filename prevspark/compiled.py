@@ -1,6 +1,7 @@
 """Numba compilation that works wherever the package is installed."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -8,14 +9,19 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: bool) -> Function:
     """Compile on first call, and keep the machine code on disk where that is possible."""
-    options = {"nogil": True, "error_model": "numpy"}
+    jit = partial(numba.njit, nogil=True, error_model="numpy", **options)
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return cast(Function, jit(cache=True)(function))
     except RuntimeError:
         # Numba found nowhere to write: a read-only disk, or a package inside a zip.
-        return cast(Function, numba.njit(**options)(function))
+        return cast(Function, jit()(function))
+
+
+def compiled_in_place(function: Function) -> Function:
+    """For a function that makes no array, and so need not count references to those it gets."""
+    return compiled(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:

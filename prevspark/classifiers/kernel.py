@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from prevspark.arrays import Floats, Hashes, Ints
 from prevspark.classifiers.alphabet import Alphabet
 from prevspark.classifiers.texts import Texts
-from prevspark.classifiers.tokeniser import Ngrams, Scratch, feature_keys, is_word_key
-from prevspark.compiled import compiled, inlined
+from prevspark.classifiers.tokeniser import Ngrams, Scratch, feature_keys
+from prevspark.compiled import compiled, compiled_in_place, inlined
 
 
 class KeyTable(NamedTuple):
@@ -30,7 +30,7 @@ def key_table(keys: Hashes) -> KeyTable:
 
 
 @inlined
-def _slot(keys: Hashes, shift: Any, key: Any) -> Any:
+def slot_of(keys: Hashes, shift: Any, key: Any) -> Any:
     slot = key >> shift
     # One test for "empty or found": which of the two it is cannot be predicted.
     while min(keys[slot], keys[slot] ^ key) != 0:
@@ -41,7 +41,7 @@ def _slot(keys: Hashes, shift: Any, key: Any) -> Any:
 @compiled
 def _fill(table: KeyTable, keys: Hashes) -> None:
     for row, key in enumerate(keys):
-        slot = _slot(table.keys, table.shift, key)
+        slot = slot_of(table.keys, table.shift, key)
         table.keys[slot], table.rows[slot] = key, row + 1
 
 
@@ -65,7 +65,7 @@ def list_keys(
     return keys[: firsts[-1]], firsts
 
 
-@compiled
+@compiled_in_place
 def score_counts(
     texts: Texts,
     alphabet: Alphabet,
@@ -73,69 +73,25 @@ def score_counts(
     scratch: Scratch,
     table: KeyTable,
     weights: Floats,
-) -> Floats:
-    """Each document's feature counts times `weights`, (outputs, rows)."""
+    sums: Floats,
+) -> None:
+    """Fill `sums` with each document's feature counts times `weights`, (outputs, rows)."""
     data, offsets, _ = texts
-    sums = np.empty((len(offsets) - 1, len(weights)))
     for document in range(len(sums)):
         start, end = offsets[document], offsets[document + 1]
         count = feature_keys(data, start, end, alphabet, ngrams, scratch)
         for output in range(len(weights)):
             sums[document, output] = _sum_of_weights(scratch.keys, count, table, weights[output])
-    return sums
 
 
-@compiled
+@compiled_in_place
 def _sum_of_weights(found: Hashes, count: int, table: KeyTable, weights: Floats) -> float:
     keys, rows, shift = table
-    total = 0.0
-    for feature in range(count):
-        total += weights[rows[_slot(keys, shift, found[uint64(feature)])]]
-    return total
-
-
-@compiled
-def score_tfidf(
-    texts: Texts,
-    alphabet: Alphabet,
-    ngrams: Ngrams,
-    scratch: Scratch,
-    table: KeyTable,
-    idf_and_weights: Floats,
-) -> Floats:
-    """As `Vocabulary.matrix` times the weights. A feature's row is its IDF, then its weights."""
-    data, offsets, _ = texts
-    keys, rows, shift = table
-    found = scratch.keys
-    outputs = idf_and_weights.shape[1] - 1
-    sums = np.zeros((len(offsets) - 1, outputs))
-    tally = np.zeros(len(idf_and_weights), np.uint32)
-    seen = np.empty(len(idf_and_weights) + 1, np.uint32)
-    damped = 1 + np.log(np.arange(256.0))
-    block_sums = np.empty(outputs)
-    for document in range(len(sums)):
-        start, end = offsets[document], offsets[document + 1]
-        count = feature_keys(data, start, end, alphabet, ngrams, scratch)
-        feature = 0
-        # Words come first, then character n-grams. Each of the two has unit length.
-        for words in (True, False):
-            distinct = 0
-            while feature < count and is_word_key(found[uint64(feature)]) == words:
-                row = rows[_slot(keys, shift, found[uint64(feature)])]
-                seen[uint64(distinct)] = row
-                distinct += tally[row] == 0
-                tally[row] += 1
-                feature += 1
-            squares = 0.0
-            block_sums[:] = 0
-            for row in seen[:distinct]:
-                times, tally[row] = tally[row], 0
-                frequency = damped[times] if times < len(damped) else 1 + np.log(float(times))
-                value = frequency * idf_and_weights[row, 0]
-                squares += value * value
-                for output in range(outputs):
-                    block_sums[output] += value * idf_and_weights[row, uint64(1 + output)]
-            if squares > 0:
-                for output in range(outputs):
-                    sums[document, output] += block_sums[output] / np.sqrt(squares)
-    return sums
+    # Two sums, so that one addition need not wait for the last.
+    even = odd = 0.0
+    for pair in range(count // 2):
+        even += weights[rows[slot_of(keys, shift, found[uint64(2 * pair)])]]
+        odd += weights[rows[slot_of(keys, shift, found[uint64(2 * pair + 1)])]]
+    if count % 2:
+        even += weights[rows[slot_of(keys, shift, found[count - 1])]]
+    return even + odd

@@ -10,7 +10,8 @@ from scipy.special import log_expit
 
 from prevspark.arrays import Floats
 from prevspark.classifiers.features import Vocabulary
-from prevspark.classifiers.kernel import KeyTable, key_table, score_counts, score_tfidf
+from prevspark.classifiers.kernel import KeyTable, key_table, score_counts
+from prevspark.classifiers.kernel_tfidf import score_tfidf
 from prevspark.classifiers.texts import texts_of
 from prevspark.classifiers.tokeniser import scratch_for
 from prevspark.prevalence.scores import scores_from_logits
@@ -57,14 +58,15 @@ class LinearScorer:
         vocabulary, texts = self.vocabulary, texts_of(documents)
         kernel = score_counts if vocabulary.idf is None else score_tfidf
         scratch = scratch_for(texts.longest, vocabulary.ngrams)
-        sums = kernel(texts, vocabulary.alphabet, vocabulary.ngrams, scratch, *self._tables)
+        sums = np.zeros((len(documents), len(self.coefficients.bias)))
+        kernel(texts, vocabulary.alphabet, vocabulary.ngrams, scratch, *self._tables, sums)
         return self.coefficients.scores_from_sums(sums)
 
     @cached_property
     def _tables(self) -> tuple[KeyTable, Floats]:
-        idf, weights = self.vocabulary.idf, self.coefficients.weights
-        rows = weights if idf is None else np.column_stack([idf, weights])
-        rows = np.vstack([np.zeros(rows.shape[1]), rows])
-        return key_table(self.vocabulary.keys), np.ascontiguousarray(
-            rows.T if idf is None else rows
-        )
+        keys, idf, weights = self.vocabulary.keys, self.vocabulary.idf, self.coefficients.weights
+        if idf is None:
+            return key_table(keys), np.pad(weights, ((1, 0), (0, 0))).T.copy()
+        common_first = np.argsort(idf, kind="stable")  # so that they share cache lines
+        rows = np.column_stack([idf, weights])[common_first]
+        return key_table(keys[common_first]), np.pad(rows, ((1, 0), (0, 0)))

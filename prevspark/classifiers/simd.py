@@ -51,6 +51,31 @@ def bytes_equal(_: Any, array: Any, index: Any, byte: Any) -> Any:
 
 
 @intrinsic
+def store_bits(_: Any, array: Any, index: Any, bits: Any) -> Any:
+    """Fill the block at `index` with 0x80 for each set bit, and 0 for each other."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), BLOCK))
+        block = builder.select(chosen, _filled(0x80), _filled(0))
+        builder.store(block, _pointer(context, builder, signature, args, 0, _BLOCK_TYPE), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.uint64), build
+
+
+@intrinsic
+def copy_block(_: Any, source: Any, read: Any, target: Any, write: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source_at, target_at = (
+            _pointer(context, builder, signature, args, at, _BLOCK_TYPE) for at in (0, 2)
+        )
+        builder.store(builder.load(source_at, align=1), target_at, align=1)
+        return context.get_dummy_value()
+
+    return types.none(source, types.int64, target, types.int64), build
+
+
+@intrinsic
 def fold_ascii(_: Any, source: Any, read: Any, text: Any, write: Any, kinds: Any, at: Any) -> Any:
     """Fold a block as if it were all ASCII. Returns a bit for each byte that is not."""
 

@@ -1,8 +1,8 @@
 """The one tokeniser: UTF-8 bytes in, a 64-bit key for each feature out.
 
-Training and scoring both call `feature_keys`, so they cannot disagree. Stored models depend on
-every key staying what it is. Indexes are unsigned in the hot loops, where Numba would otherwise
-test each one for being negative.
+Training and scoring both get their keys here, so they cannot disagree. Stored models depend on
+every key staying what it is. Keys of words are odd, those of character n-grams even, and none is
+zero. Indexes are unsigned in the hot loops, where Numba would test each one for being negative.
 """
 
 from typing import Any, NamedTuple
@@ -20,13 +20,13 @@ from prevspark.classifiers.simd import (
     fold_ascii,
     load_eight,
     lowest_bit,
+    store_bits,
 )
-from prevspark.compiled import compiled, inlined
+from prevspark.compiled import compiled_in_place, inlined
 
 _SOLO_REST = 3  # the kind of a SOLO character's later bytes
 _ODD = uint64(0x9E3779B97F4A7C15)
 _ONE = uint64(1)
-_FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], dtype=np.uint64)
 
 
 class Ngrams(NamedTuple):
@@ -42,8 +42,9 @@ class Scratch(NamedTuple):
 
     text: Bytes
     kinds: Bytes
+    lasts: Bytes  # 0x80 at the last byte of each token
     starts: NDArray[np.uint32]
-    ends: NDArray[np.uint32]
+    are_long: Bytes  # by token
     keys: Hashes
 
 
@@ -54,16 +55,11 @@ def scratch_for(longest_document: int, ngrams: Ngrams) -> Scratch:
     return Scratch(
         np.empty(2 * characters, np.uint8),
         np.empty(2 * characters, np.uint8),
+        np.empty(2 * characters, np.uint8),
         np.empty(characters, np.uint32),
-        np.empty(characters, np.uint32),
+        np.empty(characters, np.uint8),
         np.empty(characters * keys_per_character, np.uint64),
     )
-
-
-@inlined
-def is_word_key(key: Any) -> Any:
-    """Keys of words are odd and those of character n-grams even. No key is zero."""
-    return key & _ONE == _ONE
 
 
 @inlined
@@ -100,7 +96,7 @@ def _encode(code_point: int, kind: int, text: Bytes, kinds: Bytes, at: int) -> i
     return size
 
 
-@compiled
+@compiled_in_place
 def _fold(data: Bytes, read: int, end: int, alphabet: Alphabet, text: Bytes, kinds: Bytes) -> int:
     """Write the folded text, and the kind of each of its bytes. Returns its length."""
     write = 0
@@ -136,45 +132,47 @@ def _append_positions(bits: Any, base: int, positions: Any, count: int) -> int:
     return total
 
 
-@compiled
-def _split(kinds: Bytes, length: int, starts: Any, ends: Any) -> int:
-    """Find where each token starts and ends. Returns the number of tokens."""
-    started = ended = 0
-    word_before = token_before = uint64(0)
-    for base in range(0, length + 1, BLOCK):
+@compiled_in_place
+def _split(kinds: Bytes, length: int, starts: Any, lasts: Bytes) -> int:
+    """List where each token starts, and mark where it ends. Returns the number of tokens."""
+    started, word_before = 0, uint64(0)
+    for base in range(0, length, BLOCK):
         word = bytes_equal(kinds, base, WORD)
-        token = ~bytes_equal(kinds, base, SPACE)
+        goes_on = word & bytes_equal(kinds, base + 1, WORD)
+        store_bits(lasts, base, ~(goes_on | bytes_equal(kinds, base + 1, _SOLO_REST)))
         start = word & ~(word << _ONE | word_before) | bytes_equal(kinds, base, SOLO)
-        end = (token << _ONE | token_before) & (start | ~token)
-        word_before, token_before = word >> uint64(63), token >> uint64(63)
+        word_before = word >> uint64(63)
         started = _append_positions(start, base, starts, started)
-        ended = _append_positions(end, base, ends, ended)
     return started
 
 
 @inlined
-def _first_eight(text: Bytes, start: Any, size: Any) -> Any:
-    return load_eight(text, start) & _FIRST_BYTES[uint64(min(size, 8))]
+def _next_eight(text: Bytes, lasts: Bytes, at: Any) -> tuple[Any, Any]:
+    """Up to eight bytes of a token as a number, and whether more follow."""
+    marks = load_eight(lasts, at)
+    return load_eight(text, at) & (marks ^ (marks - _ONE)), marks == uint64(0)
 
 
-@compiled
-def _word_keys(text: Bytes, starts: Any, ends: Any, tokens: int, words: int, keys: Hashes) -> int:
-    # Tokens of over eight bytes are noted behind the keys and finished later, to save a branch.
-    noted: Any = tokens
+@compiled_in_place
+def _word_keys(scratch: Scratch, tokens: int, words: int) -> int:
+    text, _, lasts, starts, are_long, keys = scratch
     for token in range(tokens):
-        start = np.int64(starts[uint64(token)])
-        size = np.int64(ends[uint64(token)]) - start
-        keys[uint64(token)] = _first_eight(text, start, size) * _ODD | _ONE
-        keys[uint64(noted)] = token
-        noted += size > 8
-    for note in range(tokens, noted):
-        long_token = keys[uint64(note)]
-        first, end = np.int64(starts[long_token]), np.int64(ends[long_token])
-        key = load_eight(text, first) * _ODD
-        while end - first > 8:
-            first += 8
-            key = _mix(key, _first_eight(text, first, end - first))
-        keys[long_token] = key | _ONE
+        piece, are_long[uint64(token)] = _next_eight(text, lasts, np.int64(starts[uint64(token)]))
+        keys[uint64(token)] = piece * _ODD | _ONE
+    # Tokens of over eight bytes are finished apart, to keep a branch out of the loop above.
+    store_bits(are_long, tokens, uint64(0))
+    for base in range(0, tokens, BLOCK):
+        unfinished = bytes_equal(are_long, base, 1)
+        while unfinished:
+            long_token = uint64(base + lowest_bit(unfinished))
+            unfinished &= unfinished - _ONE
+            at = np.int64(starts[long_token])
+            key, is_long = load_eight(text, at) * _ODD, True
+            while is_long:
+                at += 8
+                piece, is_long = _next_eight(text, lasts, at)
+                key = _mix(key, piece)
+            keys[long_token] = key | _ONE
     count, shorter = tokens, 0
     for run in range(2, words + 1):
         longer = count
@@ -185,28 +183,43 @@ def _word_keys(text: Bytes, starts: Any, ends: Any, tokens: int, words: int, key
     return count
 
 
-@compiled
-def _character_keys(scratch: Scratch, length: int, ngrams: Ngrams, count: int) -> int:
-    """N-grams within each stretch between spaces, which is padded with a space at both ends."""
-    text, kinds, characters, _, keys = scratch
-    at = 0
-    while at < length:
-        if kinds[at] == SPACE:
-            at += 1
-            continue
-        characters[0], padded = 32, 1
-        while kinds[at] != SPACE:
-            code_point, size = _decode(text, at, length)
-            characters[padded] = code_point
-            at, padded = at + size, padded + 1
-        characters[padded] = 32
-        for first in range(padded + 1):
-            key = _ODD
-            for size in range(1, min(ngrams.longest, padded + 1 - first) + 1):
-                key = _mix(key, uint64(characters[uint64(first + size - 1)]))
-                keys[uint64(count)] = key & ~_ONE | uint64(2)
-                count += size >= ngrams.shortest
+@compiled_in_place
+def stretch_end(kinds: Bytes, at: int) -> int:
+    """The first space from `at` on."""
+    step = BLOCK
+    while step == BLOCK:
+        step = lowest_bit(bytes_equal(kinds, at, SPACE))
+        at += step
+    return at
+
+
+@compiled_in_place
+def character_keys(scratch: Scratch, at: int, end: int, ngrams: Ngrams, count: int) -> int:
+    """Append the n-grams of a stretch between spaces, which is padded with one at both ends."""
+    text, characters, keys = scratch.text, scratch.starts, scratch.keys
+    characters[0], padded = 32, 1
+    while at < end:
+        code_point, size = _decode(text, at, end)
+        characters[padded] = code_point
+        at, padded = at + size, padded + 1
+    characters[padded] = 32
+    for first in range(padded + 1):
+        key = _ODD
+        for size in range(1, min(ngrams.longest, padded + 1 - first) + 1):
+            key = _mix(key, uint64(characters[uint64(first + size - 1)]))
+            keys[uint64(count)] = key & ~_ONE | uint64(2)
+            count += size >= ngrams.shortest
     return count
+
+
+@inlined
+def fold_and_word_keys(
+    data: Bytes, start: int, end: int, alphabet: Alphabet, ngrams: Ngrams, scratch: Scratch
+) -> tuple[int, int]:
+    """Returns the length of the folded text in `scratch`, and the number of keys there."""
+    length = _fold(data, start, end, alphabet, scratch.text, scratch.kinds)
+    tokens = _split(scratch.kinds, length, scratch.starts, scratch.lasts)
+    return length, _word_keys(scratch, tokens, ngrams.words)
 
 
 @inlined
@@ -214,9 +227,11 @@ def feature_keys(
     data: Bytes, start: int, end: int, alphabet: Alphabet, ngrams: Ngrams, scratch: Scratch
 ) -> int:
     """Put the keys of the document data[start:end] in `scratch.keys`, and return their number."""
-    length = _fold(data, start, end, alphabet, scratch.text, scratch.kinds)
-    tokens = _split(scratch.kinds, length, scratch.starts, scratch.ends)
-    count = _word_keys(
-        scratch.text, scratch.starts, scratch.ends, tokens, ngrams.words, scratch.keys
-    )
-    return _character_keys(scratch, length, ngrams, count) if ngrams.longest else count
+    length, count = fold_and_word_keys(data, start, end, alphabet, ngrams, scratch)
+    at = 0
+    while ngrams.longest and at < length:
+        after = stretch_end(scratch.kinds, at)
+        if after > at:
+            count = character_keys(scratch, at, after, ngrams, count)
+        at = after + 1
+    return count

@@ -102,6 +102,16 @@ def test_kernel_scores_equal_plain_python(training, unseen, ngrams, tfidf, outpu
     assert coefficients.scores(vocabulary.matrix(array)) == pytest.approx(expected)
 
 
+def test_tfidf_is_the_same_when_there_are_too_many_words_to_remember():
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice([*"abcé"], random.integers(1, 15))) for _ in range(60_000)]
+    documents = pa.array([" ".join(words[n - 100 : n + 100]) for n in range(100, 60_000, 100)])
+    vocabulary = Vocabulary.learn(documents, Features(Ngrams(1, 1, 5), tfidf=True))
+    coefficients = Coefficients(random.normal(size=(len(vocabulary.keys), 1)), np.zeros(1))
+    expected = coefficients.scores(vocabulary.matrix(documents))
+    assert LinearScorer(vocabulary, coefficients).scores(documents) == pytest.approx(expected)
+
+
 def test_slices_and_large_strings_read_alike():
     documents = ["one two", "drei vier " * 30, "", "다섯 여섯"]
     expected = keys_of(documents[1:], Ngrams(2))
