@@ -57,7 +57,7 @@ def switch(value: Any) -> bool:
 @dataclass(frozen=True)
 class Option:
     name: str
-    metavar: str
+    metavar: str  # COL and COLS are checked against the columns of --input
     help: str
     parse: Callable[[Any], Any] = text  # raises ValueError saying what it takes
     default: Any = None
@@ -119,12 +119,38 @@ def read_options(command: Command, flags: dict[str, Any], commands: Collection[s
                 mistakes.append(str(error))
         elif option.required:
             mistakes.append(f"--{option.name} is required: {option.help}.")
-    mistakes += command.mistakes(values)
+    mistakes += [*command.mistakes(values), *_column_mistakes(command, values)]
     if len(mistakes) > 1:
         raise PrevsparkError("\n  - ".join([f"{len(mistakes)} mistakes:", *mistakes]))
     if mistakes:
         raise PrevsparkError(mistakes[0])
     return values
+
+
+def _column_mistakes(command: Command, values: Values) -> list[str]:
+    named = [
+        (option, name)
+        for option in command.options
+        if option.metavar in ("COL", "COLS") and (given := getattr(values, option.key))
+        for name in (given if option.many else [given])
+    ]
+    if not named or not values.input:
+        return []
+    from prevspark.files.headers import naming_mistake
+    from prevspark.files.preview import preview_columns
+
+    columns = preview_columns(values.input, [name for _, name in named])
+    # Stored counts stand in for columns that they no longer have.
+    if columns is None or {"histogram", "n_left_out"} <= set(columns):
+        return []
+    mistakes = [
+        f"--{option.name}: {mistake}"
+        for option, name in named
+        if (mistake := naming_mistake(name, columns))
+    ]
+    if mistakes:
+        mistakes[-1] += f" The columns of {values.input!r} are {listing(columns, 40)}."
+    return mistakes
 
 
 def _read_config(

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from prevspark.exceptions import PrevsparkError
+from prevspark.exceptions import PrevsparkError, listing, suggestion
 
 MOST_TITLE_LINES = 50
 Cells = Sequence[str]
@@ -27,6 +27,22 @@ def filled(cells: Cells) -> int:
 
 def matches(cells: Cells, wanted: Sequence[str]) -> int:
     return len({header_key(cell) for cell in cells} & {header_key(name) for name in wanted})
+
+
+def spellings(name: str, columns: Cells) -> list[str]:
+    """The columns that `name` can mean. Spacing is ignored only where case alone finds none."""
+    return [column for column in columns if column.casefold() == name.casefold()] or [
+        column for column in columns if header_key(column) == header_key(name)
+    ]
+
+
+def naming_mistake(name: str, columns: Cells) -> str | None:
+    found = spellings(name, columns)
+    if not found:
+        return f"There is no column {name!r}.{suggestion(name, columns)}"
+    if len(found) > 1:
+        return f"The column {name!r} could be any of {listing(found)}: rename one."
+    return None
 
 
 def usual_width(rows: Sequence[Cells]) -> tuple[int, float]:

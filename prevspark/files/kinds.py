@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zlib
+from typing import IO
 
 from prevspark.exceptions import PrevsparkError
 
@@ -42,10 +43,20 @@ def kind_of(file: str, head: bytes) -> str:
 def unpacked(file: str, content: bytes, most: int) -> bytes:
     """The content without its compression, cut off after `most` bytes if it had any."""
     kind = kind_of(file, content)
-    if kind not in ENDINGS:
-        return content
+    return _read_packed(file, kind, io.BytesIO(content), most) if kind in ENDINGS else content
+
+
+def unpacked_head(file: str, most: int) -> bytes:
+    """The first `most` bytes of a local file, without its compression."""
+    with open(file, "rb") as stream:
+        kind = kind_of(file, stream.read(512))
+        stream.seek(0)
+        return _read_packed(file, kind, stream, most) if kind in ENDINGS else stream.read(most)
+
+
+def _read_packed(file: str, kind: str, packed: IO[bytes], most: int) -> bytes:
     try:
-        with (gzip if kind == GZIP else bz2).open(io.BytesIO(content)) as stream:
+        with (gzip if kind == GZIP else bz2).open(packed) as stream:
             return bytes(stream.read(most))
     except (EOFError, OSError, zlib.error) as error:
         raise damaged(file, kind, error) from error

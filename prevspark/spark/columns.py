@@ -6,8 +6,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType, StringType
 
-from prevspark.exceptions import PrevsparkError, listing, suggestion, warn
-from prevspark.files.headers import header_key
+from prevspark.exceptions import PrevsparkError, listing, warn
+from prevspark.files.headers import header_key, naming_mistake, spellings
 
 ColumnNames = str | Sequence[str] | None
 
@@ -27,20 +27,10 @@ def column(name: str) -> Column:
 
 def resolve(frame: DataFrame, names: Iterable[str]) -> dict[str, str]:
     """The frame's own spelling of each name. All that are missing are reported at once."""
-    present, found, mistakes = frame.columns, {}, []
-    for name in dict.fromkeys(names):
-        matches = [other for other in present if other.casefold() == name.casefold()] or [
-            other for other in present if header_key(other) == header_key(name)
-        ]
-        if len(matches) == 1:
-            found[name] = matches[0]
-        elif matches:
-            mistakes.append(f"The column {name!r} could be any of {listing(matches)}: rename one.")
-        else:
-            mistakes.append(f"There is no column {name!r}.{suggestion(name, present)}")
-    if mistakes:
+    present, wanted = frame.columns, list(dict.fromkeys(names))
+    if mistakes := [mistake for name in wanted if (mistake := naming_mistake(name, present))]:
         raise PrevsparkError(f"{' '.join(mistakes)} The columns are {listing(present, 40)}.")
-    return found
+    return {name: spellings(name, present)[0] for name in wanted}
 
 
 def select_as(frame: DataFrame, names: Mapping[str, str]) -> DataFrame:

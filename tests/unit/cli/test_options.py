@@ -57,6 +57,24 @@ def test_all_mistakes_are_reported_at_once_with_suggestions(tmp_path):
         assert expected in message
 
 
+def test_misspelt_columns_are_among_the_mistakes_found_without_spark(tmp_path):
+    (tmp_path / "rows.csv").write_text("Labelled in May\n\nReview Text;label;hotel\ngood;1;a\n")
+    (tmp_path / "job.toml").write_text(
+        'input = "rows.csv"\nmodel = "m"\nsead = 1\n'
+        'text = "review_text"\nlabel = "lable"\ngroup = ["hotel", "day"]\n'
+    )
+    argv = [sys.executable, "-m", "prevspark", "fit", "--config", "job.toml"]
+    without_java = {"PATH": str(tmp_path)}
+    done = subprocess.run(argv, cwd=tmp_path, env=without_java, capture_output=True, text=True)
+    assert done.stderr.splitlines() == [
+        "prevspark: error: 3 mistakes:",
+        "  - job.toml: fit has no option 'sead'. Did you mean 'seed'?",
+        "  - --label: There is no column 'lable'. Did you mean 'label'?",
+        "  - --group: There is no column 'day'. The columns of 'rows.csv' are 'Review Text', "
+        "'label', 'hotel'.",
+    ]
+
+
 @pytest.mark.parametrize(
     ("argv", "expected"),
     [
