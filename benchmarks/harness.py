@@ -25,6 +25,7 @@ def median_seconds(
             started = time.perf_counter()
             job()
             seconds[name].append(time.perf_counter() - started)
+        print("Seconds:", *(f"{times[-1]:.2f}" for times in seconds.values()), flush=True)
     return {name: statistics.median(times[warm_ups:]) for name, times in seconds.items()}
 
 

@@ -32,6 +32,7 @@ from prevspark.classifiers.recipes import RECIPES
 TOKENS = r"\w+|[^\w\s]"
 CHEAP_METHODS = ["hierarchical", "implicit", "cc", "acc", "pcc", "pacc", "pb-pcc"]
 Jobs = dict[str, Callable[[], object]]
+JobsOn = Callable[[DataFrame], Jobs]
 
 
 def do_nothing(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -63,32 +64,39 @@ def our_job(reviews: DataFrame, model: prevspark.Model, method: Any) -> Callable
     return lambda: run_through(prevspark.estimate(reviews, model, group="group", method=method))
 
 
-def ceiling(reviews: DataFrame, model: prevspark.Model, scratch: Path) -> None:
-    def to_delta() -> None:
-        results = prevspark.estimate(reviews, model, group="group", method="implicit")
+def compare(jobs: JobsOn, few: DataFrame, reviews: DataFrame, rounds: int) -> None:
+    """Against the first job. The JVM is slow to compile its planner, so small queries warm it."""
+    median_seconds(jobs(few), rounds=10, warm_ups=0)
+    run_through(reviews.mapInArrow(do_nothing, "group long"))
+    seconds = median_seconds(jobs(reviews), rounds, warm_ups=0)
+    print_ratios(seconds, next(iter(seconds)))
+
+
+def ceiling(model: prevspark.Model, scratch: Path) -> JobsOn:
+    def to_delta(rows: DataFrame) -> None:
+        results = prevspark.estimate(rows, model, group="group", method="implicit")
         prevspark.write_table(results, scratch / "shares")
 
-    jobs: Jobs = {
-        "Scan the text in the JVM": lambda: run_through(reviews),
+    return lambda rows: {
         "Arrow UDF that does nothing": lambda: run_through(
-            reviews.mapInArrow(do_nothing, "group long")
+            rows.mapInArrow(do_nothing, "group long")
         ),
-        "implicit": our_job(reviews, model, "implicit"),
-        "The six methods before hierarchical": our_job(reviews, model, CHEAP_METHODS[1:]),
-        "All seven methods but readme": our_job(reviews, model, CHEAP_METHODS),
-        "implicit, with the Delta commit": to_delta,
+        "implicit": our_job(rows, model, "implicit"),
+        "Scan the text in the JVM": lambda: run_through(rows),
+        "The six methods before hierarchical": our_job(rows, model, CHEAP_METHODS[1:]),
+        "All seven methods but readme": our_job(rows, model, CHEAP_METHODS),
+        "implicit, with the Delta commit": lambda: to_delta(rows),
     }
-    print_ratios(median_seconds(jobs, rounds=3, warm_ups=2), "Arrow UDF that does nothing")
 
 
-def plain(reviews: DataFrame, model: prevspark.Model, labelled: pd.DataFrame) -> None:
+def plain(model: prevspark.Model, labelled: pd.DataFrame) -> JobsOn:
     positive = labelled["label"] == "positive"
     pipeline = make_pipeline(
         CountVectorizer(token_pattern=TOKENS, min_df=5),
         LogisticRegression(l1_ratio=1, solver="liblinear", C=model._parts.setting),
     ).fit(labelled["text"], positive)
     tokeniser = RegexTokenizer(inputCol="text", outputCol="words", pattern=TOKENS, gaps=False)
-    training = tokeniser.transform(reviews.sparkSession.createDataFrame(labelled[["text"]]))
+    training = tokeniser.transform(prevspark.get_session().createDataFrame(labelled[["text"]]))
     vectoriser = SparkVectorizer(inputCol="words", outputCol="counts", minDF=5).fit(training)
 
     def jobs(rows: DataFrame) -> Jobs:
@@ -102,11 +110,10 @@ def plain(reviews: DataFrame, model: prevspark.Model, labelled: pd.DataFrame) ->
             ),
         }
 
-    median_seconds(jobs(reviews.sample(0.02, seed=0)), rounds=2, warm_ups=0)
-    print_ratios(median_seconds(jobs(reviews), rounds=1, warm_ups=0), "implicit")
+    return jobs
 
 
-def default(reviews: DataFrame, model: prevspark.Model, labelled: pd.DataFrame) -> None:
+def default(model: prevspark.Model, labelled: pd.DataFrame) -> JobsOn:
     features, positive = RECIPES["default"].features, labelled["label"] == "positive"
     words, shortest, longest = features.ngrams
     alike = {"sublinear_tf": True, "min_df": features.min_documents}
@@ -125,8 +132,7 @@ def default(reviews: DataFrame, model: prevspark.Model, labelled: pd.DataFrame) 
             ),
         }
 
-    median_seconds(jobs(reviews.sample(0.005, seed=0)), rounds=2, warm_ups=0)
-    print_ratios(median_seconds(jobs(reviews), 1, 0), "default classifier, hierarchical")
+    return jobs
 
 
 def main() -> None:
@@ -134,6 +140,7 @@ def main() -> None:
     parser.add_argument("corpus")
     parser.add_argument("--part", choices=["ceiling", "plain", "default"], default="ceiling")
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     spark, corpus = prevspark.get_session(), pd.read_parquet(arguments.corpus)
     labelled = corpus.sample(2000, random_state=0)[["text", "label"]]
@@ -152,9 +159,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         reviews = spark.read.parquet(write_reviews(corpus, Path(scratch, "in"), arguments.rows))
         if arguments.part == "ceiling":
-            ceiling(reviews, model, Path(scratch))
+            jobs = ceiling(model, Path(scratch))
         else:
-            {"plain": plain, "default": default}[arguments.part](reviews, model, labelled)
+            jobs = {"plain": plain, "default": default}[arguments.part](model, labelled)
+        few = spark.read.parquet(write_reviews(corpus, Path(scratch, "few"), 1000, groups=1))
+        compare(jobs, few, reviews, arguments.rounds)
 
 
 if __name__ == "__main__":

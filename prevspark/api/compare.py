@@ -23,6 +23,7 @@ from prevspark.spark.columns import (
     select_as,
 )
 from prevspark.spark.failures import plain_errors
+from prevspark.spark.frames import has_rows
 from prevspark.spark.merging import key_text
 from prevspark.spark.stamps import keys_of, stamp_of, stamped
 from prevspark.spark.tables import PERIOD
@@ -86,7 +87,7 @@ def compare(
             order.insert(0, as_number(rows, across[0], varying[0]))
         rows = rows.withColumn("other", F.lag(known).over(together.orderBy(*order)))
         rows = rows.where(F.col("other").isNotNull())
-        if rows.isEmpty():
+        if not has_rows(rows):
             raise PrevsparkError(f"No row has an earlier {varying[0]!r} to be compared with.")
     else:
         is_reference = _has_values(rows, across, varying, reference, "reference")
@@ -117,7 +118,7 @@ def _has_values(
             for key, value in zip(keys, values, strict=True)
         ),
     )
-    if rows.where(matches).isEmpty():
+    if not has_rows(rows.where(matches)):
         some = rows.select(F.concat_ws(",", *(F.col(key).cast("string") for key in keys)))
         raise PrevsparkError(
             f"--{flag} {listing(values)} matches no row to compare. Some values of "

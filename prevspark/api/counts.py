@@ -7,6 +7,7 @@ from prevspark.classifiers.model import Model
 from prevspark.exceptions import PrevsparkError, listing
 from prevspark.spark import counting
 from prevspark.spark.columns import as_number, select_as
+from prevspark.spark.frames import has_rows
 from prevspark.spark.scoring import document_columns, scoring_of
 from prevspark.spark.stamps import stamp_of
 
@@ -43,9 +44,8 @@ def counts_of_documents(
 
 
 def require_usable_row(rows: DataFrame, usable: Column, wanted: str) -> None:
-    """This stops at the first such row, so it costs next to nothing."""
-    if rows.where(usable).isEmpty():
-        if rows.isEmpty():
+    if not has_rows(rows.where(usable)):
+        if not has_rows(rows):
             raise PrevsparkError("The input has no rows. Check --input, and any period or filter.")
         raise PrevsparkError(f"No row has {wanted}. Check the input and its columns.")
 

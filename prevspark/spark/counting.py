@@ -22,6 +22,7 @@ from prevspark.prevalence.histograms import Histograms
 from prevspark.spark.packing import pack_histograms, pack_rows
 from prevspark.spark.scoring import Scoring
 from prevspark.spark.shipping import Shipped
+from prevspark.spark.workers import map_batches
 
 COLUMNS = {"n_left_out": LongType(), "histogram": BinaryType(), "word_profiles": BinaryType()}
 _ROWS_AT_ONCE = 250_000
@@ -69,7 +70,7 @@ def partial_counts(
         if tally.usable:
             yield tally.rows(keys, prior)
 
-    return rows.select(*keys, *inputs).mapInArrow(count, schema)
+    return map_batches(rows.select(*keys, *inputs), count, schema)
 
 
 def valid_weight(weight: Column) -> Column:

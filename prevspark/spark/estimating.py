@@ -21,6 +21,7 @@ from prevspark.prevalence.survey import Draft
 from prevspark.spark import prevalence_table
 from prevspark.spark.merging import Block, gathered, key_text, whole_groups
 from prevspark.spark.shipping import Shipped
+from prevspark.spark.workers import map_batches
 
 _IDS_PER_PARTITION = 2**33  # in monotonically_increasing_id
 
@@ -61,7 +62,7 @@ def estimates(counts: DataFrame, keys: list[str], run: Run) -> DataFrame:
             yield from _estimate_block(block, keys, run, populations)
 
     fields = [counts.schema[key] for key in keys]
-    return rows.mapInArrow(estimate, StructType(fields + prevalence_table.SCHEMA.fields))
+    return map_batches(rows, estimate, StructType(fields + prevalence_table.SCHEMA.fields))
 
 
 def _estimate_block(
@@ -97,10 +98,9 @@ def _populations(rows: DataFrame, shipped: Shipped[Run]) -> DataFrame:
         found = {name: f(draft.survey, run.context) for name, f in fitters.items() if f and draft}
         yield from _pickled("populations", found)
 
-    drafts = rows.withColumn("lot", F.xxhash64("key_text")).mapInArrow(
-        survey_partition, "draft binary"
-    )
-    return drafts.repartition(1).mapInArrow(fit, "populations binary")
+    with_lots = rows.withColumn("lot", F.xxhash64("key_text"))
+    drafts = map_batches(with_lots, survey_partition, "draft binary")
+    return map_batches(drafts.repartition(1), fit, "populations binary")
 
 
 def _drafts(blocks: Iterator[Block]) -> Iterator[Draft]:

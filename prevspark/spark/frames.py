@@ -1,7 +1,12 @@
-"""Small pandas frames into Spark."""
+"""Small steps on DataFrames."""
 
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
+
+
+def has_rows(frame: DataFrame) -> bool:
+    """Stops at the first row. Spark 4's `isEmpty` opens every partition."""
+    return bool(frame.selectExpr("1").take(1))
 
 
 def from_pandas(spark: SparkSession, frame: pd.DataFrame, types: dict[str, str]) -> DataFrame:

@@ -10,6 +10,7 @@ from pyspark.sql.types import ArrayType, DoubleType, StructType
 from prevspark.arrays import Floats
 from prevspark.prevalence.scores import probabilities_from_scores
 from prevspark.spark.scoring import Scoring
+from prevspark.spark.workers import map_batches
 
 BINARY_COLUMNS = ("probability", "log_l_pos", "log_l_neg")
 MULTICLASS_COLUMNS = ("probabilities", "log_l")
@@ -39,4 +40,4 @@ def likelihoods(rows: DataFrame, kept: list[str], scoring: Scoring, prior: Float
                 [*batch.columns[:-1], *(column.take(place) for column in values)], names
             )
 
-    return rows.select(*kept, scoring.document.alias("document")).mapInArrow(score, schema)
+    return map_batches(rows.select(*kept, scoring.document.alias("document")), score, schema)

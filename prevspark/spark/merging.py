@@ -14,6 +14,7 @@ from scipy import sparse
 from prevspark.arrays import Ints
 from prevspark.prevalence.estimates import Groups
 from prevspark.spark.packing import pack_histograms, pack_rows, unpack_histograms, unpack_rows
+from prevspark.spark.workers import map_batches
 
 _GROUPS_AT_ONCE = 1024
 _BYTES_AT_ONCE = 16 * 2**20
@@ -107,4 +108,4 @@ def merged_counts(counts: DataFrame, keys: list[str], class_count: int) -> DataF
         for block in whole_groups(batches, class_count, {}):
             yield block.as_counts().select(names)
 
-    return gathered(counts, keys).mapInArrow(merge, counts.schema)
+    return map_batches(gathered(counts, keys), merge, counts.schema)

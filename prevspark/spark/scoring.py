@@ -24,6 +24,7 @@ from prevspark.exceptions import PrevsparkError, listing
 from prevspark.prevalence.scores import score_width, scores_from_probabilities
 from prevspark.spark.columns import as_number, numbered
 from prevspark.spark.shipping import Shipped
+from prevspark.spark.workers import freeze_imports
 
 _SUM_TOLERANCE = 0.02  # probabilities are often saved to two decimals
 
@@ -121,5 +122,6 @@ def _pipeline_udf(shipped: Shipped[PipelineScorer], names: list[str]) -> Callabl
                 for row, values in zip(kept, probabilities, strict=True):
                     results[row] = values if np.isfinite(values).all() else None
             yield pd.Series(results)
+        freeze_imports()
 
     return F.pandas_udf(predict, "array<double>")  # type: ignore[call-overload]

@@ -100,6 +100,8 @@ def _local_settings() -> dict[str, str]:
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{max(2, cores // 2)}g"),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
+        # It notes the caller of every column expression, at five round trips to the JVM each.
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
         # The defaults, 200 and 50, are meant for clusters.
         "spark.sql.shuffle.partitions": str(4 * cores),
         "spark.databricks.delta.snapshotPartitions": "1",

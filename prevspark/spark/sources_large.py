@@ -27,6 +27,7 @@ from prevspark.files.survey import Request, Survey, settle, survey_text, text_ro
 from prevspark.files.tally import Tally
 from prevspark.spark.shipping import Shipped
 from prevspark.spark.sources_listing import Listing, literal, names_for_spark, without_host
+from prevspark.spark.workers import map_batches
 
 Block = tuple[str, int, Iterator[bytes]]  # a file, the offset of a part of it, and its bytes
 Batches = Iterable[pa.RecordBatch]
@@ -105,7 +106,7 @@ class _Reader:
         tasks = min(2 + self._bytes // _BYTES_PER_TASK, _MOST_TASKS)
         parts = []
         for lines, whole in self._readable_lines({f: p.layout for f, p in plan.files.items()}):
-            rows = lines.mapInArrow(parse, text_schema(plan.columns))
+            rows = map_batches(lines, parse, text_schema(plan.columns))
             # One task parses such a file, but it need not be the one that scores all its rows.
             parts.append(rows.repartition(tasks) if whole else rows)
         return parts[0].union(parts[1]) if parts[1:] else parts[0]
@@ -143,7 +144,7 @@ class _Reader:
                 found = pickle.dumps((file, start, examine(file, start, chunks)))
                 yield pa.RecordBatch.from_pydict({"found": [found]})
 
-        rows = lines.mapInArrow(run, "found binary").collect()
+        rows = map_batches(lines, run, "found binary").collect()
         return sorted((pickle.loads(row.found) for row in rows), key=lambda found: found[:2])
 
 

@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 
 from prevspark.spark.votes import unit_of
 from prevspark.spark.votes_rows import Columns
+from prevspark.spark.workers import map_batches
 
 _TYPES = {
     "string": (T.StringType(), pa.string()),
@@ -55,7 +56,7 @@ def map_units(
 
     # With a number of tasks given, Spark does not merge these small but costly partitions.
     spread = frame.withColumn("unit", unit_of(keys)).repartition(tasks, "unit")
-    return spread.sortWithinPartitions("unit", *order).mapInArrow(run, schema)
+    return map_batches(spread.sortWithinPartitions("unit", *order), run, schema)
 
 
 def _units(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

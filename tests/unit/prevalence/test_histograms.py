@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prevspark.prevalence import survey
-from prevspark.prevalence.histograms import Histograms
+from prevspark.prevalence.histograms import Histograms, _distinct
 from prevspark.prevalence.scores import scores_from_probabilities
 from tests.samples import as_groups, calibrated
 
@@ -62,3 +62,9 @@ def test_a_survey_keeps_labelled_groups_and_does_not_depend_on_the_pieces(monkey
     assert np.array_equal(one.sample.histograms.table, other.sample.histograms.table)
     assert (len(one.sample), one.group_count, one.pooled.n[0]) == (20, 100, 5050)
     assert sorted(one.sample.labelled_group[:2]) == [0, 1]
+
+
+@pytest.mark.parametrize("largest", [7, 2**61])
+def test_distinct_keys_of_any_size(largest):
+    distinct, inverse = _distinct(np.array([largest, 3, largest, 0, 3]))
+    assert (distinct.tolist(), inverse.tolist()) == ([0, 3, largest], [2, 1, 2, 0, 1])
