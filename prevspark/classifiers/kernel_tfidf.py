@@ -91,7 +91,7 @@ def _character_rows(
         place = ((head * _SPREAD + tail) * _SPREAD) >> uint64(64 - _MEMO_BITS)
         fits = after - at <= 16
         if fits and places[place, 0] == head and places[place, 1] == tail:
-            count = np.int64(places[place, 3])
+            count: Any = np.int64(places[place, 3])
             _copy(remembered, np.int64(places[place, 2]), found, filled, count)
         else:
             count = character_keys(scratch, at, after, ngrams, 0)

@@ -34,17 +34,21 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def to_bytes(parts: Parts) -> bytes:
-    stream = io.BytesIO()
-    np.savez_compressed(stream, **_arrays(parts))  # type: ignore[arg-type]
+    stream, arrays = io.BytesIO(), _arrays(parts)
+    np.savez_compressed(stream, **arrays, checksum=_checksum(arrays))  # type: ignore[arg-type]
     return stream.getvalue()
 
 
 def fingerprint(parts: Parts) -> str:
+    return _checksum(_arrays(parts)).tobytes().hex()[:16]
+
+
+def _checksum(arrays: Arrays) -> NDArray[np.uint8]:
     """Of the contents and not of the file, which depends on the version of zlib."""
     digest = hashlib.sha256()
-    for name, array in sorted(_arrays(parts).items()):
+    for name, array in sorted(arrays.items()):
         digest.update(f"{name}:{array.nbytes}:".encode() + array.tobytes())
-    return digest.hexdigest()[:16]
+    return np.frombuffer(digest.digest(), np.uint8)
 
 
 def is_model(data: bytes) -> bool:
@@ -64,7 +68,10 @@ def from_bytes(data: bytes, source: str, allow_pickle: bool) -> Parts:
                     f"The model {source!r} has format {header['format']}, and this prevspark "
                     f"reads up to {FORMAT_VERSION}. Upgrade prevspark."
                 )
-            parts = _parts(header, dict(stored))
+            # The zip's own checks do not notice an entry that has gone from its directory.
+            arrays = {name: stored[name] for name in stored if name != "checksum"}
+            _require(np.array_equal(stored["checksum"], _checksum(arrays)), "checksum")
+            parts = _parts(header, arrays)
     except (*_DAMAGE, NotImplementedError, RuntimeError) as error:
         raise PrevsparkError(
             f"The model {source!r} is damaged ({error}). Restore it from a copy, or fit it again."

@@ -12,7 +12,7 @@ from sklearn.dummy import DummyClassifier
 
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.classifiers.fitting import fit_built_in
-from prevspark.classifiers.model_format import fingerprint, from_bytes, to_bytes
+from prevspark.classifiers.model_format import _checksum, fingerprint, from_bytes, to_bytes
 from prevspark.classifiers.pipeline import PipelineScorer
 from prevspark.labels import Classes
 from prevspark.simulate.reviews import simulate_reviews
@@ -31,8 +31,9 @@ def rewritten(parts, header=None, **arrays):
     stored = dict(np.load(io.BytesIO(to_bytes(parts))))
     changed = json.loads(stored["prevspark_model"].tobytes()) | (header or {})
     stored["prevspark_model"] = np.frombuffer(json.dumps(changed).encode(), np.uint8)
+    del stored["checksum"]
     stream = io.BytesIO()
-    np.savez(stream, **stored | arrays)
+    np.savez(stream, **stored | arrays, checksum=_checksum(stored | arrays))
     return stream.getvalue()
 
 
@@ -70,6 +71,18 @@ def test_any_cut_or_flipped_byte_is_reported_or_harmless(parts):
         except PrevsparkError:
             reported += 1
     assert reported > 50
+
+
+def test_an_array_that_has_gone_from_the_zips_directory_is_missed():
+    data = bytearray((FIXTURES / "default.model").read_bytes())
+    data[data.rfind(b"bias.npy") - 13] ^= 1  # its comment now covers the entries after it
+    with pytest.raises(PrevsparkError, match="is damaged"):
+        from_bytes(bytes(data), "m", False)
+    stored, stream = dict(np.load(FIXTURES / "default.model")), io.BytesIO()
+    del stored["idf"]
+    np.savez(stream, **stored)
+    with pytest.raises(PrevsparkError, match="bad checksum"):
+        from_bytes(stream.getvalue(), "m", False)
 
 
 @pytest.mark.parametrize(
