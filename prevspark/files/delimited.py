@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from prevspark.files.faults import Fault, excerpt
-from prevspark.files.headers import matches, tidy
+from prevspark.files.headers import header_key, matches
 from prevspark.files.layout import BACKSLASH, UNQUOTED, Layout
-from prevspark.files.tally import BLANK, REPEATED_HEADER, SHORT, Tally
+from prevspark.files.tally import BLANK, REPEATED_HEADER, SHORT, SWALLOWED, TOTAL, Tally
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 MOST_CELL_CHARACTERS = 2**27
+_TOTALS = {word + end for word in ("total", "totals", "grandtotal", "sum") for end in ("", ":")}
 csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_CHARACTERS))
 
 
@@ -31,7 +32,8 @@ def table_rows(
     names, width = layout.names, len(layout.names)
     needed = [place for place, name in enumerate(names) if matches([name], wanted)]
     fewest = max(needed, default=max(place for place, name in enumerate(names) if name)) + 1
-    telltale = max(range(width), key=lambda place: len(names[place].split()) == 1)
+    header = [header_key(name) for name in names]
+    telltales = {*header, *_TOTALS}
     for line, cells in rows:
         if not (cells and cells[0].strip()) and not "".join(cells).strip():
             tally.add(BLANK, line)
@@ -46,11 +48,22 @@ def table_rows(
             if any(names[len(cells) :]):
                 tally.add(SHORT, line)
             cells += [""] * (width - len(cells))
+        first = header_key(cells[0]) if len(cells[0]) < 200 else None
         # In one column, a row that equals the header may well be data.
-        if width > 1 and names[telltale] in cells[telltale] and tuple(map(tidy, cells)) == names:
-            tally.add(REPEATED_HEADER, line)
-        else:
-            yield line, cells
+        if width > 1 and first in telltales:
+            keys = [header_key(cell) for cell in cells]
+            if keys == header:
+                tally.add(REPEATED_HEADER, line)
+                continue
+            if sorted(keys) == sorted(header):
+                raise Fault(
+                    line,
+                    "the header comes again with its columns in another order. Keep the parts as "
+                    "files of their own in one folder.",
+                )
+            if first in _TOTALS:
+                tally.add(TOTAL, line)
+        yield line, cells
 
 
 def _split(lines: Iterable[str], layout: Layout, above: int, tally: Tally) -> Iterator[Row]:
@@ -67,8 +80,11 @@ def _split(lines: Iterable[str], layout: Layout, above: int, tally: Tally) -> It
             last = above + reader.line_num
             if last > line:
                 tally.multiline = True
-                if layout.separator == "\t" and _are_whole_rows(cells):
-                    raise csv.Error
+                # Commas are too common in prose to tell by, and tabs too rare to be chance.
+                if layout.separator in "\t;|" and _are_whole_rows(cells, layout.separator):
+                    if layout.separator == "\t":
+                        raise csv.Error
+                    tally.add(SWALLOWED, line)
             yield line, cells
             line = last + 1
     except csv.Error as error:
@@ -81,10 +97,10 @@ def _split(lines: Iterable[str], layout: Layout, above: int, tally: Tally) -> It
         ) from error
 
 
-def _are_whole_rows(cells: list[str]) -> bool:
+def _are_whole_rows(cells: list[str], separator: str) -> bool:
     """Whether two stray quotes, in a file that does not quote, have made one row of several."""
-    lines = "\t".join(cells).split("\n")
-    return all(line.count("\t") == len(cells) - 1 for line in lines)
+    lines = separator.join(cells).split("\n")
+    return all(line.count(separator) == len(cells) - 1 for line in lines)
 
 
 def _doubling_quotes(lines: Iterable[str], separator: str) -> Iterator[str]:

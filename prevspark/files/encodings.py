@@ -102,4 +102,5 @@ def _bad_byte(line: int, encoding: str, error: UnicodeDecodeError) -> Fault:
         f"the byte 0x{error.object[error.start]:02X} is not valid {encoding}, so the file is "
         "damaged or mixes encodings. Mend that line, and save the file as UTF-8.",
         error.object[max(0, error.start - 20_000) : error.start + 200_000],
+        error.object[: error.object.rfind(b"\n", 0, error.start) + 1].isascii(),
     )

@@ -1,6 +1,6 @@
 """What is wrong at one line of a file."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from prevspark.exceptions import PrevsparkError
 
@@ -12,9 +12,10 @@ class Fault(Exception):
     line: int
     problem: str
     undecoded: bytes = b""  # for a fault of the encoding, the bytes around it
+    ascii_before: bool = True  # and whether the unread lines before it were all ASCII
 
-    def __reduce__(self) -> tuple[type, tuple[int, str, bytes]]:
-        return Fault, (self.line, self.problem, self.undecoded)
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Fault, astuple(self)
 
     def error(self, file: str) -> PrevsparkError:
         return PrevsparkError(f"{file!r}, line {self.line}: {self.problem}")

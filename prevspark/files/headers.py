@@ -45,6 +45,13 @@ def naming_mistake(name: str, columns: Cells) -> str | None:
     return None
 
 
+def missing_from_some(name: str, lacking: Sequence[str]) -> PrevsparkError:
+    return PrevsparkError(
+        f"The column {name!r} is in some files but not in {listing(lacking, 3)}. "
+        "Give the files the same columns, or choose among them with a glob."
+    )
+
+
 def usual_width(rows: Sequence[Cells]) -> tuple[int, float]:
     """The most common number of cells, and the share of rows that have it."""
     widths = Counter(len(row) for row in rows if filled(row))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from prevspark.files.delimited import Row
@@ -34,7 +35,8 @@ def json_rows(lines: Iterable[str], layout: Layout, tally: Tally) -> Iterator[Ro
     places = {name.casefold(): place for place, name in enumerate(tally.names)}
     place_of_key: dict[str, int] = {}
     by_line = layout.format == JSON_LINES
-    for line, pairs in _by_line(lines, tally) if by_line else _in_document("".join(lines)):
+    values = _by_line(lines, tally) if by_line else _in_document("".join(lines))
+    for line, pairs in _unless_a_whole_table(values):
         if not isinstance(pairs, _Object):
             raise Fault(line, 'a row must be a JSON object, such as {"text": "..."}. Mend it.')
         cells: dict[int, str] = {}
@@ -51,6 +53,19 @@ def json_rows(lines: Iterable[str], layout: Layout, tally: Tally) -> Iterator[Ro
                 text = _SURROGATE.sub("\ufffd", text)
             cells[place_of_key[key]] = text
         yield line, [cells.get(place, "") for place in range(len(places))]
+
+
+def _unless_a_whole_table(values: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    """One object of nothing but objects or lists is a table by columns, or a wrapped one."""
+    first = list(islice(values, 2))
+    line, pairs = first[0] if len(first) == 1 else (0, None)
+    if pairs and isinstance(pairs, _Object) and all(isinstance(item, list) for _, item in pairs):
+        raise Fault(
+            line,
+            "the whole table is in one JSON object. Save an object for each row; in pandas, "
+            'use to_json(orient="records", lines=True).',
+        )
+    return chain(first, values)
 
 
 def _by_line(lines: Iterable[str], tally: Tally) -> Iterator[tuple[int, Any]]:

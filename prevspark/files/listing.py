@@ -31,7 +31,7 @@ def local_files(path: str) -> list[str] | None:
         file
         for match in found
         for file in (_below(match) if os.path.isdir(match) else [match])
-        if _is_data(os.path.relpath(file, base))
+        if is_data(os.path.relpath(file, base))
     }
     return sorted(files) if found else None
 
@@ -62,7 +62,7 @@ def _below(folder: str) -> Iterator[str]:
     with os.scandir(folder) as entries:
         for entry in entries:
             if not entry.is_dir():
-                if _is_data(entry.name):
+                if is_data(entry.name):
                     yield entry.path
             elif _holds_data(entry.name):
                 yield from _below(entry.path)
@@ -72,7 +72,7 @@ def _holds_data(folder: str) -> bool:
     return "=" in folder or not folder.startswith(("_", "."))
 
 
-def _is_data(relative: str) -> bool:
+def is_data(relative: str) -> bool:
     *folders, name = relative.split("/")
     is_marker = name.startswith("_") and not _DATA_ENDING.fullmatch(name)
     return all(map(_holds_data, folders)) and not (is_marker or _BOOKKEEPING.fullmatch(name))

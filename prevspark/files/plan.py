@@ -9,7 +9,7 @@ import pyarrow as pa
 from prevspark.exceptions import PrevsparkError, listing, warn
 from prevspark.files.delimited import Row
 from prevspark.files.faults import Fault
-from prevspark.files.headers import header_key, matches
+from prevspark.files.headers import header_key, matches, missing_from_some
 from prevspark.files.layout import UNQUOTED, Layout
 from prevspark.files.numbers import decimal_mark, plain_number
 from prevspark.files.survey import Request, Survey
@@ -112,10 +112,7 @@ def _check_same_columns(
     for name in columns:
         lacking = [file for file, plan in files.items() if name not in plan.origins]
         if lacking and matches([name], request.columns):
-            raise PrevsparkError(
-                f"The column {name!r} is in some files but not in {listing(lacking, 3)}. "
-                "Give the files the same header, or choose among them with a glob."
-            )
+            raise missing_from_some(name, lacking)
         if lacking:
             warn(f"The column {name!r} is not in {listing(lacking, 3)}, and is empty there.")
 

@@ -79,7 +79,7 @@ def _header(file: str, wanted: Sequence[str]) -> Sequence[str]:
 
 def _delta_columns(log: Path) -> list[str]:
     """From the latest commit or checkpoint that states the schema."""
-    if (log / "_staged_commits").exists():  # a catalog knows of later commits
+    if any(log.glob("_staged_commits/*")):  # a catalog knows of later commits
         raise _Unclear
     for file in sorted(log.glob("[0-9]*"), reverse=True):
         if file.suffix == ".json" and file.stem.isdigit():

@@ -93,6 +93,7 @@ def survey_text(
         survey.see(text_rows(counted(), layout, request, survey, at_start), request)
     except Fault as fault:
         survey.fault = fault
+        survey.is_ascii &= fault.ascii_before
     return survey
 
 

@@ -31,11 +31,14 @@ def is_catalog_name(spark: SparkSession, name: str) -> bool:
 def local_path(spark: SparkSession | None, path: str) -> Path | None:
     """The path as this process can open it, or None where it is on another file system."""
     if _URI.match(path):
-        return Path(re.sub(r"^file:(//)?", "", path)) if path.startswith("file:") else None
-    if spark is None or is_connect(spark) or path.startswith(_DATABRICKS_MOUNTS):
-        return Path(path).expanduser().absolute()
-    default = spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS")
-    return Path(path).expanduser().absolute() if default.startswith("file:") else None
+        if not path.startswith("file:"):
+            return None
+        path = re.sub(r"^file:(//)?", "", path)
+    elif spark and not is_connect(spark) and not path.startswith(_DATABRICKS_MOUNTS):
+        default = spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS")
+        if not default.startswith("file:"):
+            return None
+    return Path(os.path.abspath(os.path.expanduser(path)))  # without "..", as Hadoop has it
 
 
 def spark_path(spark: SparkSession, path: str) -> str:

@@ -1,6 +1,7 @@
 """Reading the user's input: files, folders, globs, URIs and catalog tables."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,12 +18,19 @@ from prevspark.spark.failures import SPARK_ERRORS, plain_errors
 from prevspark.spark.locations import exists, is_catalog_name, local_path
 from prevspark.spark.session import is_connect
 from prevspark.spark.sources_large import read_large, text_schema
-from prevspark.spark.sources_listing import Listing, list_with_spark, local_bytes
+from prevspark.spark.sources_listing import (
+    Listing,
+    list_with_spark,
+    literal,
+    local_bytes,
+    refuse_skipped_files,
+)
 from prevspark.spark.sources_parquet import read_parquet, try_parquet
 from prevspark.spark.tables import find_table
 
 MOST_DRIVER_BYTES = 16 * 2**20
 MOST_WORKBOOK_BYTES = 50 * 2**20
+_PART_OF_A_FOLDER = re.compile(r"(/[^/]*[=*?{][^/]*)+/?$")  # partitions and wildcards at the end
 
 
 def read_source(
@@ -62,22 +70,25 @@ def _read_local(spark: SparkSession, listing: Listing, request: Request) -> Data
         return _read_text(spark, listing, request)
     if listing.files != [listing.path]:
         _refuse_parts_of_delta(listing)
-    return read_parquet(spark, listing)
+    return read_parquet(spark, listing, request.columns)
 
 
 def _read_remote(spark: SparkSession, source: str, path: str, request: Request) -> DataFrame:
     if not TEXT_OR_WORKBOOK.fullmatch(path):
-        if "*" not in path and exists(spark, f"{path}/_delta_log"):
-            frame = find_table(spark, path)
-        else:
-            frame = try_parquet(spark, path)
-        if frame is not None:
-            return frame
+        is_table = "*" not in path and exists(spark, f"{path}/_delta_log")
+        if is_table and (table := find_table(spark, path)) is not None:
+            return table
+        whole = _PART_OF_A_FOLDER.sub("", path)
+        if whole != path and exists(spark, f"{literal(whole)}/_delta_log"):
+            raise _part_of_delta(source, whole)
+    refuse_skipped_files(spark, path)
+    if not TEXT_OR_WORKBOOK.fullmatch(path) and (frame := try_parquet(spark, path)) is not None:
+        return frame
     listing = list_with_spark(spark, source, path)
     if listing is None:
         raise _not_found(source, None)
     if listing.files and all(file.endswith(".parquet") for file in listing.files):
-        return read_parquet(spark, listing)
+        return read_parquet(spark, listing, request.columns)
     return _read_text(spark, listing, request)
 
 
@@ -133,10 +144,14 @@ def _refuse_parts_of_delta(listing: Listing) -> None:
     folders = {os.path.dirname(file) for file in listing.files}
     for folder in {above for own in folders for above in (Path(own), *Path(own).parents)}:
         if (folder / "_delta_log").is_dir():
-            raise PrevsparkError(
-                f"{listing.source!r} takes files out of the Delta table {str(folder)!r}. "
-                "Give the table itself, and choose its rows with --where."
-            )
+            raise _part_of_delta(listing.source, str(folder))
+
+
+def _part_of_delta(source: str, table: str) -> PrevsparkError:
+    return PrevsparkError(
+        f"{source!r} takes files out of the Delta table {table!r}. "
+        "Give the table itself, and choose its rows with --where."
+    )
 
 
 def _not_found(source: str, local: Path | None) -> PrevsparkError:

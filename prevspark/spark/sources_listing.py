@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
@@ -14,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from prevspark.exceptions import PrevsparkError
 from prevspark.files.kinds import ENDINGS, kind_of
-from prevspark.files.listing import GLOB_CHARACTERS, base_folder, partition_values
+from prevspark.files.listing import GLOB_CHARACTERS, base_folder, is_data, partition_values
 from prevspark.spark.session import is_connect
 
 
@@ -57,6 +58,20 @@ def list_with_spark(spark: SparkSession, source: str, path: str) -> Listing | No
         else:
             return Listing(source, path, list(sizes), list(sizes.values()))
     return None
+
+
+def refuse_skipped_files(spark: SparkSession, folder: str) -> None:
+    """Spark lists no name that starts with '_'. Hadoop does, where there is a JVM to ask."""
+    if is_connect(spark):
+        return
+    context: Any = spark.sparkContext
+    pattern = context._jvm.org.apache.hadoop.fs.Path(f"{readings(folder)[0]}/_*")
+    for found in (
+        pattern.getFileSystem(context._jsc.hadoopConfiguration()).globStatus(pattern) or ()
+    ):
+        if found.isFile() and is_data(found.getPath().getName()):
+            file = found.getPath().toString()
+            raise PrevsparkError(f"Spark would skip {file!r} because of its name. Rename it.")
 
 
 def readings(path: str) -> list[str]:

@@ -92,11 +92,27 @@ def test_parquet_in_subfolders_is_read_and_stray_text_is_refused(spark, tmp_path
         rows(spark, tmp_path)
 
 
+def test_parquet_files_that_spark_would_misread_are_refused(spark, tmp_path):
+    save(tmp_path / "renamed/a.parquet", {"Hotel": ["a"], "n": [1]})
+    save(tmp_path / "renamed/b.parquet", {"hotel name": ["b"], "N": [2]})
+    assert read_source(spark, str(tmp_path / "renamed"), columns=["n"]).count() == 2
+    with pytest.raises(PrevsparkError, match=r"'hotel' is in some files but not in .*b\.parquet"):
+        rows(spark, tmp_path / "renamed", columns=["hotel"])
+    for name in ("version=1.1/a", "version=1.10/b"):
+        save(tmp_path / "parts" / name, {"n": [1]})
+    assert rows(spark, tmp_path / "parts") == [(1, "1.1"), (1, "1.10")]
+    save(tmp_path / "parts/extra", {"n": [1]})
+    with pytest.raises(PrevsparkError, match=r"would skip .*extra', which is beside"):
+        rows(spark, tmp_path / "parts")
+
+
+@pytest.mark.usefixtures("mounts")
 def test_delta_and_catalog_tables(spark, tmp_path):
     spark.range(2).write.format("delta").save(str(tmp_path))
     assert rows(spark, tmp_path) == [(0,), (1,)]
-    with pytest.raises(PrevsparkError, match="out of the Delta table"):
-        rows(spark, tmp_path / "*.parquet")
+    for part in (tmp_path / "*.parquet", remote(tmp_path / "*"), remote(tmp_path / "day=1/at=2")):
+        with pytest.raises(PrevsparkError, match="out of the Delta table"):
+            rows(spark, part)
     spark.range(1).createOrReplaceGlobalTempView("source_rows")
     assert rows(spark, "global_temp.source_rows") == [(0,)]
 
@@ -124,7 +140,11 @@ def test_refusals(spark, tmp_path, name, message):
 def test_paths_that_only_spark_can_reach(spark, tmp_path, monkeypatch):
     assert rows(spark, remote(save(tmp_path / "my [1].csv", CLEAN))) == ROWS
     save(tmp_path / "parquet/a", {"n": [1]})
+    save(tmp_path / "parquet/_SUCCESS", "")
     assert rows(spark, remote(tmp_path / "parquet")) == [(1,)]
+    save(tmp_path / "parquet/_late.parquet", {"n": [2]})
+    with pytest.raises(PrevsparkError, match=r"would skip .*_late\.parquet"):
+        rows(spark, remote(tmp_path / "parquet"))
     with pytest.raises(PrevsparkError, match="There is no file or table"):
         rows(spark, remote(tmp_path / "missing"))
     save(tmp_path / "text/day=01/a 100%", "text\na\n")
@@ -160,7 +180,7 @@ def test_large_files_of_every_form_in_one_folder(spark, tmp_path):
     for name, content in files.items():
         save(tmp_path / name, content)
     with pytest.warns(PrevsparkWarning, match="Read as cp1252"):
-        found = rows(spark, tmp_path, columns=["id", "text"])
+        found = rows(spark, tmp_path / ".." / tmp_path.name, columns=["id", "text"])
     western = [("1", "a" * 3000)] * 100 + [("2", "café")]
     assert found == sorted(spanning + MANY + western + ROWS + MANY[:900])
 

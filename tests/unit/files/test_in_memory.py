@@ -191,3 +191,41 @@ def test_compression_is_known_by_content_and_damage_is_named(compression):
     assert unpacked("f", packed, 2) == b"id"
     with pytest.raises(PrevsparkError, match="damaged or incomplete"):
         unpacked("f", packed[:-12], 1000)
+
+
+def test_utf8_long_before_another_encoding_is_not_garbled():
+    content = "id,text\n1,Café\n".encode() + b"2,plain\n" * 40_000 + "3,Café\n".encode("cp1252")
+    with pytest.raises(PrevsparkError, match="line 40003: the byte 0xE9"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "content", ['{"id":{"0":1,"1":2},"text":{"0":"a","1":"b"}}', '{\n"data": [{"id": 1}]\n}']
+)
+def test_a_table_in_one_json_object_is_refused(content):
+    with pytest.raises(PrevsparkError, match=r"in one JSON object.*records"):
+        read(content)
+
+
+def test_exports_pasted_together():
+    table, notes = read("hotel,text\na,good\n Hotel,TEXT\nb,bad\n")
+    assert table == {"hotel": ["a", "b"], "text": ["good", "bad"]}
+    assert "repeats of the header left out: 1" in notes
+    with pytest.raises(PrevsparkError, match="line 3: the header comes again"):
+        read("hotel,text\na,good\ntext,hotel\nbad,b\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (
+            'id|text\n1|"Best stay\n2|bad\n3|TV was 32"\n4|ok\n',
+            "stray quote: 1 (the first at line 2)",
+        ),
+        ("id,views\n1,20\nGrand Total:,20\n", "read as data: 1 (the first at line 3)"),
+    ],
+)
+def test_rows_that_may_not_be_what_they_seem_are_pointed_out(content, note):
+    table, notes = read(content)
+    assert len(table["id"]) == 2
+    assert note in notes
