@@ -74,6 +74,7 @@ class ErrorTables:
             "level": F.lit(settings.level),
             "n_left_out": F.lit(0),
             "n_effective": F.col("n"),
+            "total_weight": F.col("n"),
             "mean": F.when(sd.isNotNull(), F.col("estimate")),
             "sd": sd,
         }

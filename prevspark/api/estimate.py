@@ -98,7 +98,9 @@ def estimate(
     order = [by_name[name] for name in fitted_by] if same_groups else list(keys)
 
     run = Run(methods, levels, context, parts.classes, known, model.fingerprint)
-    results = estimates(rows, order, run).select(*keys, *prevalence_table.COLUMNS)
+    results = estimates(rows, order, run)
+    if order != list(keys):
+        results = results.select(*keys, *prevalence_table.COLUMNS)
     options |= {"method": methods, "level": levels, "group": groups}
     options |= {"weight": weight, "columns": columns}
     lineage = {"model": model.fingerprint, "classifier": model.classifier, "options": options}

@@ -76,6 +76,8 @@ def _headline(focus: Focus, order: pd.DataFrame, rows: pd.DataFrame) -> str:
     if _are_guesses(rows.dropna(subset="estimate")).all():
         return "These votes cannot settle the error rates, so the figures below are guesses"
     name, error = quoted(order["name"].iloc[0]), percent(order["estimate"].iloc[0])
+    if _are_guesses(rows[rows["classifier"] == order["name"].iloc[0]]).all():
+        return f"{name} seems to be wrong least often, but these votes cannot settle its error rate"
     if len(order) == 1:
         return f"{name} gets an estimated {error} of its votes wrong{focus.when}"
     scope = focus.when or " overall" * has_domains(focus)

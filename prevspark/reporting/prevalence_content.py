@@ -58,9 +58,9 @@ def prevalence_content(view: View, curves: Curves) -> Content:
         figures, charts = _figures(focus, main, by_class[main]), _charts(focus, by_class, curves)
     terms = {"Estimate": "The most plausible share of a group's documents that are in the class."}
     if focus.names:
-        terms["Overall"] = "The groups' estimates, each weighted by its number of documents."
-    if weight := view.lineage.get("options", {}).get("weight"):
-        terms["Weight"] = f"Within a group, but not between groups, {quoted(weight)} is the weight."
+        weight = view.lineage.get("options", {}).get("weight")
+        size = f"total {quoted(weight)}" if weight else "number of documents"
+        terms["Overall"] = f"The groups' estimates, each weighted by its {size}."
     return Content(
         f"Class shares by {focus.key_names()}" if focus.names else "Class shares",
         headline,

@@ -73,6 +73,7 @@ def _estimate_block(
         "n": histograms.n,
         "n_left_out": block.n_left_out,
         "n_effective": histograms.effective_n,
+        "total_weight": histograms.group_weight,
     }
     for name, level in product(run.methods, run.levels):
         context = replace(run.context, level=level, population=populations.get(name))

@@ -26,6 +26,7 @@ COLUMNS = {
     "status": "string",
     "n_left_out": "bigint",
     "n_effective": "double",
+    "total_weight": "double",
     "mean": "double",
     "sd": "double",
     "variance_group_size": "double",

@@ -27,7 +27,7 @@ MOST_TOTALS = 50_000
 
 # Column -> a value, or a list of values.
 Where = Mapping[str, Any]
-_SUMS = ["rows", "n", "n_estimated", "weighted"]
+_SUMS = ["rows", "n", "known", "weighted"]
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,16 @@ class View:
         return _largest(_matching(self.source, where), self.kind, len(self.held))
 
     def totals(self, by: Sequence[str], where: Where, latest: bool = False) -> pd.DataFrame:
-        """`rows`, `n` and the `estimate` weighted by `n`, over all matching rows of the table.
+        """`rows`, `n` and the weighted mean `estimate`, over all matching rows of the table.
 
         They come largest first, or with `latest` in falling order of `by`.
         """
         order = [*by] if latest else ["n", *by]
+        weight = "total_weight" if "total_weight" in self.held else "n"
         if self.source is None:
             rows = self.rows(where)
-            known = rows["n"].where(rows["estimate"].notna(), 0)
-            rows = rows.assign(rows=1, n_estimated=known, weighted=known * rows["estimate"])
+            known = rows[weight].where(rows["estimate"].notna(), 0)
+            rows = rows.assign(rows=1, known=known, weighted=known * rows["estimate"])
             sums = rows.groupby(list(by), dropna=False)[_SUMS].sum().reset_index()
             sums = sums.sort_values(order, ascending=False, ignore_index=True)
         else:
@@ -66,11 +67,11 @@ class View:
             found = grouped.agg(
                 F.count("*").alias("rows"),
                 F.sum("n").alias("n"),
-                F.sum(F.when(F.col("estimate").isNotNull(), F.col("n"))).alias("n_estimated"),
-                F.sum(F.col("n") * F.col("estimate")).alias("weighted"),
+                F.sum(F.when(F.col("estimate").isNotNull(), F.col(weight))).alias("known"),
+                F.sum(F.col(weight) * F.col("estimate")).alias("weighted"),
             )
             sums = _collect(found.orderBy(*map(F.desc, order)), MOST_TOTALS)
-        share = sums["weighted"] / sums["n_estimated"].where(sums["n_estimated"] > 0)
+        share = sums["weighted"] / sums["known"].where(sums["known"] > 0)
         return sums[[*by, "rows", "n"]].assign(estimate=share)
 
     def count(self) -> int:

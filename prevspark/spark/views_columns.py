@@ -32,7 +32,10 @@ _NEEDED = {
     BACKTEST: [*SETTING, "repeat", "group", "truth", "estimate", *_INTERVAL],
     BACKTEST_SUMMARY: [*SETTING, "breakdown", "bin", "repeats", "groups", "mae_sd", *METRICS],
 }
-_OPTIONAL = {PREVALENCE: ["curve", "truth"], ERROR_RATES: ["precision", "recall", "n_gold"]}
+_OPTIONAL = {
+    PREVALENCE: ["total_weight", "curve", "truth"],
+    ERROR_RATES: ["precision", "recall", "n_gold"],
+}
 
 
 def selected(results: DataFrame, kind: str, with_curves: bool) -> tuple[DataFrame, dict[str, str]]:

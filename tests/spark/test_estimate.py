@@ -168,7 +168,7 @@ def test_weights_move_the_estimate_and_widen_the_interval(spark):
     options = GIVEN | {"method": "hierarchical,implicit,cc,pb-pcc"}
     for row in prevspark.estimate(frame, weight="views", **options).collect():
         assert row["estimate"] == pytest.approx(0.9, abs=0.01)
-        assert (row["n"], row["n_left_out"]) == (101, 3)
+        assert (row["n"], row["n_left_out"], row["total_weight"]) == (101, 3, 500)
         assert row["n_effective"] == pytest.approx(500**2 / (50 * 81 + 50))
 
 

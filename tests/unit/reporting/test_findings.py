@@ -119,8 +119,11 @@ def test_of_many_groups_a_tiny_one_is_not_called_the_highest():
 
 
 def test_a_weighted_share_is_not_passed_off_as_one_of_documents():
-    view = tables.shares([row(0.5)], {"options": {"weight": "views"}})
-    assert prevalence_content(view, None).headline.endswith("counting each by its “views”")
+    rows = [row(0.9, 10, key0="a", total_weight=3000), row(0.1, 1000, key0="b", total_weight=1000)]
+    view = tables.shares(rows, {"options": {"weight": "views"}})
+    assert prevalence_content(view, None).headline == (
+        "An estimated 70.0% of 1,010 documents are “positive”, counting each by its “views”"
+    )
 
 
 def test_a_column_of_dates_is_the_time_but_one_of_numbers_is_not():
@@ -174,6 +177,9 @@ def test_rates_that_cannot_be_identified_name_no_winner():
     content = about_errors([row(0.1, classifier=name, status="not_identifiable") for name in "ab"])
     assert content.headline.startswith("These votes cannot settle the error rates")
     assert not any("lead" in finding for finding in content.findings)
+    guess = row(0.05, classifier="a", status="not_identifiable")
+    content = about_errors([guess, row(0.1, classifier="b"), row(0.2, classifier="c")])
+    assert content.headline.endswith("but these votes cannot settle its error rate")
 
 
 def test_backtest_names_the_best_method_and_the_intervals_that_fail():
