@@ -29,6 +29,7 @@ def submit(job: str) -> SparkSubmitOperator:
         task_id=job,
         name=f"prevspark-{job}",
         conn_id="spark_default",
+        deploy_mode="client",  # the driver's Python and config are on this worker
         properties_file=str(HOME / "conf/spark.properties"),
         archives=f"{archive}#environment" if ships else None,
         conf={
@@ -50,6 +51,7 @@ with DAG(
     schedule=CronDataIntervalTimetable("0 0 * * *", timezone="UTC"),
     start_date=datetime(2026, 1, 1, tzinfo=UTC),
     catchup=False,
+    max_active_runs=1,  # on S3 and local disks, Delta can lose one of two simultaneous commits
     default_args={"retries": 3},
     params={"period": Param(None, type=["null", "string"], description="Such as 2026-01-31")},
     user_defined_macros={"period_of": period_of},

@@ -8,8 +8,10 @@ from prevspark.exceptions import PrevsparkError, listing
 from prevspark.spark import counting
 from prevspark.spark.columns import as_number, select_as
 from prevspark.spark.frames import has_rows
+from prevspark.spark.periods import overlapping
 from prevspark.spark.scoring import document_columns, scoring_of
-from prevspark.spark.stamps import stamp_of
+from prevspark.spark.stamps import keys_of, stamp_of
+from prevspark.spark.tables import PERIOD
 
 KIND = "counts"
 STORED_COLUMNS = (*counting.COLUMNS, "model", "weight_column")
@@ -60,9 +62,13 @@ def stored_counts(
     """The counts under our own names, and the weight column that they were made with."""
     # A group column with one of the counts' own names was stored under a prefix.
     keys = {own: f"group_{n}" if n.lower() in STORED_COLUMNS else n for own, n in keys.items()}
-    rows = select_as(counts, keys | {name: name for name in STORED_COLUMNS})
+    # Periods are added together, unless each is a group of its own.
+    adds_periods = PERIOD in counts.columns and PERIOD not in {*keys_of(counts), *keys.values()}
+    carried = [*STORED_COLUMNS, PERIOD] if adds_periods else STORED_COLUMNS
+    rows = select_as(counts, keys | {name: name for name in carried})
     has_profiles = F.col("word_profiles").isNotNull() if with_word_profiles else F.lit(True)
-    origins = rows.select("model", "weight_column", has_profiles).distinct().collect()
+    period = F.col(PERIOD).cast("string") if adds_periods else F.lit("")
+    origins = rows.select("model", "weight_column", has_profiles, period).distinct().collect()
     models, weights = sorted({row[0] for row in origins}), {row[1] for row in origins}
     if not origins:
         raise PrevsparkError("The counts have no rows. Check --input, and any period or filter.")
@@ -75,6 +81,11 @@ def stored_counts(
         raise PrevsparkError(
             f"The counts were made with --weight {listing(sorted(weights, key=str))}, and one run "
             "needs one weighting. Count those periods again."
+        )
+    if twice := overlapping(row[3] or "" for row in origins):
+        raise PrevsparkError(
+            f"The counts hold the periods {twice[0]!r} and {twice[1]!r}, which overlap, so "
+            "documents would count twice. Leave one out with --where."
         )
     if not all(row[2] for row in origins):
         raise PrevsparkError("These counts cannot serve `readme`. Count with --method readme.")

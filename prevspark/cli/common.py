@@ -50,7 +50,7 @@ def read_input(
 ) -> "DataFrame":
     """--input, narrowed by --period-column and --where where the command has them."""
     from prevspark.spark.failures import SPARK_ERRORS, root_cause
-    from prevspark.spark.periods import rows_of_period
+    from prevspark.spark.periods import note_rows_of_no_period, rows_of_period
     from prevspark.spark.sources import read_source
 
     period_column, where = getattr(values, "period_column", None), getattr(values, "where", None)
@@ -60,14 +60,15 @@ def read_input(
         columns=[name for name in (*columns, *numeric, period_column) if name],
         numeric=[name for name in numeric if name],
     )
-    if period_column:
-        rows = rows_of_period(rows, period_column, values.period)
     if where:
         try:
             rows = rows.where(where)
             _ = rows.schema  # Spark Connect looks at the condition only when asked
         except SPARK_ERRORS as error:
             raise PrevsparkError(f"--where {where!r} is not valid: {root_cause(error)}") from error
+    if period_column:
+        note_rows_of_no_period(rows, period_column, values.period)
+        rows = rows_of_period(rows, period_column, values.period)
     return rows
 
 

@@ -1,13 +1,15 @@
-"""Selecting the input rows of one period."""
+"""Selecting the input rows of one period, and how periods lie to each other."""
 
 import re
+from collections.abc import Iterable
 from datetime import date, timedelta
+from itertools import pairwise
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DateType, StringType, TimestampNTZType, TimestampType
 
-from prevspark.exceptions import PrevsparkError
+from prevspark.exceptions import PrevsparkError, warn
 from prevspark.spark.columns import column, resolve
 
 
@@ -30,6 +32,28 @@ def rows_of_period(frame: DataFrame, name: str, period: str) -> DataFrame:
         is_day_within &= values.rlike(r"^\d{4}-\d\d-\d\d")
         return frame.where(is_day_within | values.isin(period, *_spans_within(first, after)))
     return frame.where(values.cast("string") == period)
+
+
+def note_rows_of_no_period(frame: DataFrame, name: str, period: str) -> None:
+    """Count the rows that no run would ever select. This reads the one column alone."""
+    name = resolve(frame, [name])[name]
+    values, is_text = column(name), isinstance(frame.schema[name].dataType, StringType)
+    lost = values.isNull()
+    if is_text and days_of(period):
+        lost |= ~values.rlike(r"^\d{4}($|-\d\d$|-W\d\d$|-\d\d-\d\d)")
+    count, example = frame.where(lost).agg(F.count("*"), F.max(values.cast("string"))).collect()[0]
+    if count:
+        why = "empty" if example is None else f"empty or, like {example!r}, not an ISO date"
+        warn(f"{count:,} row(s) are in no period and were left out: their {name!r} is {why}.")
+
+
+def overlapping(periods: Iterable[str]) -> tuple[str, str] | None:
+    """Two periods that have a day in common, if there are any."""
+    dated = sorted((days, period) for period in set(periods) if (days := days_of(period)))
+    for ((_, end), earlier), ((start, _), later) in pairwise(dated):
+        if start < end:
+            return earlier, later
+    return None
 
 
 def _spans_within(first: date, after: date) -> set[str]:

@@ -42,6 +42,13 @@ def is_own_local(spark: SparkSession) -> bool:
     return not is_connect(spark) and spark.sparkContext.appName == _OWN_APP_NAME
 
 
+def catalog_forgets(spark: SparkSession) -> bool:
+    """Whether tables made by name are lost with the session. Spark Connect does not say."""
+    if is_connect(spark) or spark.catalog.currentCatalog() != "spark_catalog":
+        return False
+    return bool(spark.conf.get("spark.sql.catalogImplementation") == "in-memory")
+
+
 def is_connect(spark: SparkSession) -> bool:
     """Whether there is no SparkContext, as on Databricks' standard and serverless compute."""
     return ".connect." in type(spark).__module__
@@ -102,6 +109,9 @@ def _local_settings() -> dict[str, str]:
         "spark.ui.showConsoleProgress": "false",
         # It notes the caller of every column expression, at five round trips to the JVM each.
         "spark.python.sql.dataFrameDebugging.enabled": "false",
+        # Each Delta command runs much the same queries, and these let them share compiled code.
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.artifact.isolation.enabled": "false",
         # The defaults, 200 and 50, are meant for clusters.
         "spark.sql.shuffle.partitions": str(4 * cores),
         "spark.databricks.delta.snapshotPartitions": "1",
@@ -142,6 +152,8 @@ def _start_failure(log: str, error: Exception) -> str:
         )
     if "UnsupportedClassVersionError" in log:
         return "This Java is too old for Spark. Install Java 17, and point JAVA_HOME at it."
+    if "Could not create the Java Virtual Machine" in log or "initialization of VM" in log:
+        return f"Java did not start: {' '.join(log.split())[:300]} Check its options and memory."
     causes = [line.strip() for line in log.splitlines() if "Exception" in line or "Error" in line]
     cause = causes[-1] if causes else str(error).splitlines()[0]
     return f"Spark did not start: {cause} Set PREVSPARK_DEBUG=1 to see its log."

@@ -11,12 +11,12 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from prevspark.exceptions import PrevsparkError, listing
+from prevspark.exceptions import PrevsparkError, listing, warn
 from prevspark.spark.columns import quoted
 from prevspark.spark.failures import SPARK_ERRORS, plain_errors
 from prevspark.spark.locations import exists, holds_anything, is_catalog_name, spark_path
 from prevspark.spark.plain_strings import with_plain_strings
-from prevspark.spark.session import is_own_local
+from prevspark.spark.session import catalog_forgets, is_own_local
 from prevspark.spark.stamps import Stamp, stamp_of, stamped
 from prevspark.version import __version__
 
@@ -145,6 +145,11 @@ def _write(spark: SparkSession, rows: DataFrame, table: str, options: dict[str, 
         if is_own_local(spark) and table.count(".") == 1:
             spark.sql(f"CREATE SCHEMA IF NOT EXISTS {table.partition('.')[0]}")
         writer.mode("error").saveAsTable(table)
+        if table.count(".") < 2 and catalog_forgets(spark):
+            warn(
+                f"This session's catalog is in memory, and will forget {table!r}. Write to a path, "
+                "or start Spark with spark.sql.catalogImplementation=hive."
+            )
     else:
         # saveAsTable would define the table anew, and fails on Spark Connect.
         replaced = F.expr(options["replaceWhere"]) if by_period else F.lit(True)

@@ -38,6 +38,10 @@ def test_counts_that_do_not_belong_together_are_refused(spark, model):
         prevspark.estimate(plain, score="p", train_prior=0.4)
     with pytest.raises(PrevsparkError, match="one run needs one weighting"):
         prevspark.estimate(plain.union(weighted), **given)
+    month, day = (plain.withColumn("period", F.lit(each)) for each in ("2026-01", "2026-01-31"))
+    with pytest.raises(PrevsparkError, match="'2026-01' and '2026-01-31', which overlap"):
+        prevspark.estimate(month.union(day), **given)
+    assert prevspark.estimate(month.union(day), **given, group="period").columns[0] == "period"
     with pytest.raises(PrevsparkError, match="cannot serve `readme`"):
         prevspark.estimate(prevspark.count(rows, model), model, method="readme")
 

@@ -1,13 +1,14 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import date, datetime
 
 import pytest
 from pyspark.sql import functions as F
 
 import prevspark
-from prevspark import PrevsparkError
-from prevspark.spark.periods import rows_of_period
+from prevspark import PrevsparkError, PrevsparkWarning
+from prevspark.spark.periods import note_rows_of_no_period, overlapping, rows_of_period
 from prevspark.spark.stamps import stamp_of, stamped
 from prevspark.spark.tables import read_lineage, read_table, write_table
 
@@ -40,14 +41,20 @@ def test_another_delta_reader_sees_the_rows_and_the_lineage(documents, model, tm
     assert (lineage["input"], lineage["options"]["method"]) == ("x", ["hierarchical"])
 
 
+@pytest.mark.filterwarnings("ignore:This session's catalog is in memory")
 @pytest.mark.parametrize("by_name", [False, True], ids=["path", "catalog"])
 def test_a_rerun_replaces_its_own_period_in_one_commit(spark, tmp_path, setting, by_name):
     setting("spark.sql.sources.partitionOverwriteMode", "dynamic")
     table, odd = "default.by_period" if by_name else str(tmp_path), "it's \\ $x' OR '1'='1"
-    for period, values in [("2026-02", (1, 2)), (odd, (3,)), ("2026-02", (2,)), (odd, (4, None))]:
+    for period, values in [
+        ("2026-02", (1, 2)),
+        (odd, (3, None)),
+        ("2026-02", (2,)),
+        (odd, (4, None)),
+    ]:
         write_table(results(spark, *values), table, period=period)
-    found = {tuple(row)[:2] for row in read_table(spark, table).collect()}
-    assert found == {("2026-02", 2), (odd, 4), (odd, None)}
+    found = sorted((tuple(row)[:2] for row in read_table(spark, table).collect()), key=repr)
+    assert found == sorted([("2026-02", 2), (odd, 4), (odd, None)], key=repr)
     lineage = read_lineage(spark, table)
     assert (lineage["table_version"], lineage["period"], lineage["model"]) == (3, odd, "abc")
 
@@ -55,7 +62,8 @@ def test_a_rerun_replaces_its_own_period_in_one_commit(spark, tmp_path, setting,
 @pytest.mark.parametrize("by_name", [False, True], ids=["path", "catalog"])
 def test_without_a_period_the_whole_table_is_replaced(spark, tmp_path, by_name):
     table, key = "fresh_schema.whole" if by_name else str(tmp_path), "my (odd) group's a.b"
-    write_table(results(spark, 1, 2, key=key), table)
+    with pytest.warns(PrevsparkWarning, match="will forget") if by_name else nullcontext():
+        write_table(results(spark, 1, 2, key=key), table)
     write_table(results(spark, 3, key=key), table)
     assert contents(spark, table) == [(3,)]
     assert stamp_of(read_table(spark, table)).keys == [key]
@@ -125,3 +133,18 @@ def test_a_period_selects_its_rows_from_dates_times_and_text(spark):
     assert rows_of_period(frame, "text", "' OR ''='").isEmpty()
     with pytest.raises(PrevsparkError, match="holds dates"):
         rows_of_period(frame, "day", "yesterday")
+
+
+def test_rows_that_no_period_would_select_are_counted(spark):
+    fine = ["2026", "2026-01", "2026-W01", "2026-01-02", "2026-01-02 10:00"]
+    frame = spark.createDataFrame([(day,) for day in [*fine, None, "2026-1-2", " 2026"]], ["day"])
+    with pytest.warns(PrevsparkWarning, match=r"3 row\(s\) are in no period.*like '2026-1-2'"):
+        note_rows_of_no_period(frame, "day", "2026-01-02")
+    with pytest.warns(PrevsparkWarning, match=r"1 row\(s\) .*'day' is empty\."):
+        note_rows_of_no_period(frame, "day", "spring")
+
+
+def test_periods_overlap_where_they_share_a_day():
+    assert overlapping(["2026-01", "2026-02-01", "2026-W06", "2025", "spring", "2026-01"]) is None
+    assert overlapping(["2026-02", "2026-W05"]) == ("2026-W05", "2026-02")
+    assert overlapping(["2026-12-31", "2025-01", "2026"]) == ("2026", "2026-12-31")
