@@ -1,17 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip
+# Without stored bytecode, each of Spark's Python workers would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lock java
 
 demo: java $(VENV)/run.installed
 	$(BIN)/prevspark demo
 
-# Side by side, because the Spark tests leave a core idle.
+# In two processes, because one Spark session of small queries leaves a core idle.
 test: java $(VENV)/dev.installed
-	@$(BIN)/pytest tests/unit > $(VENV)/unit.log 2>&1 & unit=$$!; \
-	$(BIN)/pytest tests/spark; failed=$$?; \
-	wait $$unit || failed=1; cat $(VENV)/unit.log; exit $$failed
+	$(BIN)/pytest tests/spark tests/unit --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check
@@ -19,9 +20,10 @@ lint: $(VENV)/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs uv. The development versions follow those that the demo runs on.
-LOCK := uv pip compile pyproject.toml -q --extra spark --universal --python-version 3.11 --no-header --no-annotate
-lock:
+# The development versions follow those that the demo runs on.
+LOCK := $(BIN)/uv pip compile pyproject.toml -q --extra spark --universal --python-version 3.11 --no-header --no-annotate
+lock: $(BIN)/python
+	$(PIP) install --quiet -c requirements/dev.txt uv
 	$(LOCK) -o requirements/run.txt
 	$(LOCK) --group dev -c requirements/run.txt -o requirements/dev.txt
 
@@ -33,7 +35,11 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("prevspark needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
+# uv takes a third of pip's time, but it would pass over a mirror in pip's settings.
 $(VENV)/%.installed: requirements/%.txt pyproject.toml | $(BIN)/python
 	@echo "Installing into $(VENV). The first time, this takes a few minutes."
-	$(BIN)/python -m pip install --quiet --no-compile -r $< -e .
+	@! $(PIP) config list | grep -q index-url \
+		&& $(PIP) install --quiet -c requirements/dev.txt uv \
+		&& $(BIN)/uv pip install --quiet --python $(VENV) -r $< -e . \
+		|| $(PIP) install --quiet --no-compile -r $< -e .
 	@touch $@

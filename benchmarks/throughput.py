@@ -1,6 +1,6 @@
 """The main job beside other ways to do it, and beside merely reading the text.
 
-    python -m benchmarks.throughput CORPUS.parquet [--part ceiling|plain|default]
+    python -m benchmarks.throughput CORPUS.parquet [--part ceiling|plain|default|csv]
 
 The corpus has the columns text, label and group. Every job starts from the same Parquet files
 and computes all its output; only the one that says so also commits it to Delta.
@@ -135,10 +135,24 @@ def default(model: prevspark.Model, labelled: pd.DataFrame) -> JobsOn:
     return jobs
 
 
+def csv(model: prevspark.Model, scratch: Path) -> JobsOn:
+    def jobs(rows: DataFrame) -> Jobs:
+        folder, spark = str(scratch / "csv"), rows.sparkSession
+        rows.write.csv(folder, mode="overwrite", header=True, escape='"')
+
+        def from_csv() -> None:
+            read = prevspark.read_source(spark, folder, columns=["group", "text"])
+            our_job(read, model, "implicit")()
+
+        return {"From Parquet": our_job(rows, model, "implicit"), "From CSV": from_csv}
+
+    return jobs
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")
-    parser.add_argument("--part", choices=["ceiling", "plain", "default"], default="ceiling")
+    parser.add_argument("--part", choices=["ceiling", "plain", "default", "csv"], default="ceiling")
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
@@ -158,8 +172,8 @@ def main() -> None:
     print(f"fit {classifier}, as the session's first job: {time.perf_counter() - started:.1f} s")
     with tempfile.TemporaryDirectory() as scratch:
         reviews = spark.read.parquet(write_reviews(corpus, Path(scratch, "in"), arguments.rows))
-        if arguments.part == "ceiling":
-            jobs = ceiling(model, Path(scratch))
+        if arguments.part in ("ceiling", "csv"):
+            jobs = {"ceiling": ceiling, "csv": csv}[arguments.part](model, Path(scratch))
         else:
             jobs = {"plain": plain, "default": default}[arguments.part](model, labelled)
         few = spark.read.parquet(write_reviews(corpus, Path(scratch, "few"), 1000, groups=1))

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from prevspark.spark.session import maven_mirror
+from tests.java import JAVA_OPTIONS
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -30,9 +31,7 @@ def variables(**more):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(leads)}
     if mirror := maven_mirror(Path.home() / ".m2" / "settings.xml"):
         kept.setdefault("DEFAULT_ARTIFACT_REPOSITORY", mirror)
-    # Short-lived JVMs on few cores do best without the optimising compiler and collector threads.
-    java = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-    own = {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": java}
+    own = {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": JAVA_OPTIONS}
     return kept | own | {name: str(value) for name, value in more.items()}
 
 

@@ -1,23 +1,26 @@
+import fcntl
+
 import pytest
 
 import prevspark
 from prevspark.simulate.reviews import simulate_reviews
 from prevspark.spark.session import start_local
+from tests.java import JAVA_OPTIONS
 
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     warehouse = tmp_path_factory.mktemp("warehouse")
-    session = start_local(
-        {
-            "spark.master": "local[2]",
-            "spark.sql.warehouse.dir": str(warehouse),
-            "spark.sql.shuffle.partitions": "3",
-            "spark.driver.maxResultSize": "8m",  # nothing large may come to the driver
-            # The tests are many small queries, for which the optimising compiler never pays.
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
-        }
-    )
+    settings = {
+        "spark.master": "local[2]",
+        "spark.sql.warehouse.dir": str(warehouse),
+        "spark.sql.shuffle.partitions": "3",
+        "spark.driver.maxResultSize": "8m",  # nothing large may come to the driver
+        "spark.driver.extraJavaOptions": JAVA_OPTIONS,
+    }
+    with open(__file__) as one_at_a_time:  # two first starts would download the same jars
+        fcntl.flock(one_at_a_time, fcntl.LOCK_EX)
+        session = start_local(settings)
     yield session
     session.stop()
 
