@@ -5,6 +5,7 @@ from pyspark.sql import functions as F
 
 from prevspark.classifiers.model import Model
 from prevspark.exceptions import PrevsparkError, listing
+from prevspark.files.headers import header_key
 from prevspark.spark import counting
 from prevspark.spark.columns import as_number, select_as
 from prevspark.spark.frames import has_rows
@@ -63,7 +64,8 @@ def stored_counts(
     # A group column with one of the counts' own names was stored under a prefix.
     keys = {own: f"group_{n}" if n.lower() in STORED_COLUMNS else n for own, n in keys.items()}
     # Periods are added together, unless each is a group of its own.
-    adds_periods = PERIOD in counts.columns and PERIOD not in {*keys_of(counts), *keys.values()}
+    grouped_by = map(header_key, [*keys_of(counts), *keys.values()])
+    adds_periods = PERIOD in counts.columns and PERIOD not in grouped_by
     carried = [*STORED_COLUMNS, PERIOD] if adds_periods else STORED_COLUMNS
     rows = select_as(counts, keys | {name: name for name in carried})
     has_profiles = F.col("word_profiles").isNotNull() if with_word_profiles else F.lit(True)

@@ -60,15 +60,15 @@ def read_input(
         columns=[name for name in (*columns, *numeric, period_column) if name],
         numeric=[name for name in numeric if name],
     )
+    if period_column:
+        note_rows_of_no_period(rows, period_column, values.period)
+        rows = rows_of_period(rows, period_column, values.period)
     if where:
         try:
             rows = rows.where(where)
             _ = rows.schema  # Spark Connect looks at the condition only when asked
         except SPARK_ERRORS as error:
             raise PrevsparkError(f"--where {where!r} is not valid: {root_cause(error)}") from error
-    if period_column:
-        note_rows_of_no_period(rows, period_column, values.period)
-        rows = rows_of_period(rows, period_column, values.period)
     return rows
 
 

@@ -136,7 +136,7 @@ def _column_mistakes(command: Command, values: Values) -> list[str]:
     ]
     if not named or not values.input:
         return []
-    from prevspark.files.headers import naming_mistake
+    from prevspark.files.headers import naming_mistake, spellings
     from prevspark.files.preview import preview_columns
 
     columns = preview_columns(values.input, [name for _, name in named])
@@ -144,9 +144,9 @@ def _column_mistakes(command: Command, values: Values) -> list[str]:
     if columns is None or {"histogram", "n_left_out"} <= set(columns):
         return []
     mistakes = [
-        f"--{option.name}: {mistake}"
+        f"--{option.name}: {naming_mistake(name, columns)}"
         for option, name in named
-        if (mistake := naming_mistake(name, columns))
+        if not spellings(name, columns)  # several files may spell one column in several ways
     ]
     if mistakes:
         mistakes[-1] += f" The columns of {values.input!r} are {listing(columns, 40)}."

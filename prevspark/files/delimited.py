@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from prevspark.files.faults import Fault, excerpt
-from prevspark.files.headers import header_key, matches
+from prevspark.files.headers import header_key, matches, tidy
 from prevspark.files.layout import BACKSLASH, UNQUOTED, Layout
 from prevspark.files.tally import BLANK, REPEATED_HEADER, SHORT, SWALLOWED, TOTAL, Tally
 
@@ -32,8 +32,10 @@ def table_rows(
     names, width = layout.names, len(layout.names)
     needed = [place for place, name in enumerate(names) if matches([name], wanted)]
     fewest = max(needed, default=max(place for place, name in enumerate(names) if name)) + 1
-    header = [header_key(name) for name in names]
-    telltales = {*header, *_TOTALS}
+    # Raters called A and B may well vote b and a, so such a header must repeat exactly.
+    key_of = tidy if any(len(name) == 1 for name in names) else header_key
+    header, longest = [key_of(name) for name in names], 2 * max(map(len, names)) + 20
+    telltales = {*map(header_key, names), *_TOTALS}
     for line, cells in rows:
         if not (cells and cells[0].strip()) and not "".join(cells).strip():
             tally.add(BLANK, line)
@@ -48,14 +50,14 @@ def table_rows(
             if any(names[len(cells) :]):
                 tally.add(SHORT, line)
             cells += [""] * (width - len(cells))
-        first = header_key(cells[0]) if len(cells[0]) < 200 else None
+        first = header_key(cells[0]) if len(cells[0]) < longest else None
         # In one column, a row that equals the header may well be data.
         if width > 1 and first in telltales:
-            keys = [header_key(cell) for cell in cells]
+            keys = [key_of(cell) for cell in cells]
             if keys == header:
                 tally.add(REPEATED_HEADER, line)
                 continue
-            if sorted(keys) == sorted(header):
+            if key_of is header_key and sorted(keys) == sorted(header):
                 raise Fault(
                     line,
                     "the header comes again with its columns in another order. Keep the parts as "

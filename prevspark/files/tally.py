@@ -6,7 +6,7 @@ BLANK = "blank rows left out"
 TITLE = "lines above the header left out"
 REPEATED_HEADER = "repeats of the header left out"
 SHORT = "rows with too few cells, whose last columns were read as empty"
-TOTAL = "rows that start with a word such as 'Total', which were read as data"
+TOTAL = "rows whose first cell is a word such as 'Total', which were read as data"
 SWALLOWED = "quoted cells that span what look like whole rows, as after a stray quote"
 HALF_CHARACTER = "cells with half a Unicode character, which was replaced"
 

@@ -35,7 +35,7 @@ def rows_of_period(frame: DataFrame, name: str, period: str) -> DataFrame:
 
 
 def note_rows_of_no_period(frame: DataFrame, name: str, period: str) -> None:
-    """Count the rows that no run would ever select. This reads the one column alone."""
+    """Count the rows that no run would ever select."""
     name = resolve(frame, [name])[name]
     values, is_text = column(name), isinstance(frame.schema[name].dataType, StringType)
     lost = values.isNull()

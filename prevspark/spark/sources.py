@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -79,8 +80,9 @@ def _read_remote(spark: SparkSession, source: str, path: str, request: Request) 
         if is_table and (table := find_table(spark, path)) is not None:
             return table
         whole = _PART_OF_A_FOLDER.sub("", path)
-        if whole != path and exists(spark, f"{literal(whole)}/_delta_log"):
-            raise _part_of_delta(source, whole)
+        with suppress(*SPARK_ERRORS):  # the user's access may end below `whole`
+            if whole != path and exists(spark, f"{literal(whole)}/_delta_log"):
+                raise _part_of_delta(source, whole)
     refuse_skipped_files(spark, path)
     if not TEXT_OR_WORKBOOK.fullmatch(path) and (frame := try_parquet(spark, path)) is not None:
         return frame

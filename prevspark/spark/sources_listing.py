@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -16,6 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from prevspark.exceptions import PrevsparkError
 from prevspark.files.kinds import ENDINGS, kind_of
 from prevspark.files.listing import GLOB_CHARACTERS, base_folder, is_data, partition_values
+from prevspark.spark.failures import SPARK_ERRORS
 from prevspark.spark.session import is_connect
 
 
@@ -64,14 +66,15 @@ def refuse_skipped_files(spark: SparkSession, folder: str) -> None:
     """Spark lists no name that starts with '_'. Hadoop does, where there is a JVM to ask."""
     if is_connect(spark):
         return
-    context: Any = spark.sparkContext
-    pattern = context._jvm.org.apache.hadoop.fs.Path(f"{readings(folder)[0]}/_*")
-    for found in (
-        pattern.getFileSystem(context._jsc.hadoopConfiguration()).globStatus(pattern) or ()
-    ):
-        if found.isFile() and is_data(found.getPath().getName()):
-            file = found.getPath().toString()
-            raise PrevsparkError(f"Spark would skip {file!r} because of its name. Rename it.")
+    session: Any = spark
+    # Where this may not look, as under Unity Catalog, Spark itself may still be allowed to read.
+    with suppress(*SPARK_ERRORS):
+        pattern = session._jvm.org.apache.hadoop.fs.Path(f"{readings(folder)[0]}/_*")
+        files = pattern.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+        for found in files.globStatus(pattern) or ():
+            if found.isFile() and is_data(found.getPath().getName()):
+                file = found.getPath().toString()
+                raise PrevsparkError(f"Spark would skip {file!r} because of its name. Rename it.")
 
 
 def readings(path: str) -> list[str]:

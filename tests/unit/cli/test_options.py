@@ -75,6 +75,13 @@ def test_misspelt_columns_are_among_the_mistakes_found_without_spark(tmp_path):
     ]
 
 
+def test_a_column_that_files_and_folders_spell_differently_is_no_mistake(tmp_path):
+    (tmp_path / "date=1").mkdir()
+    (tmp_path / "date=1" / "rows.csv").write_text("Date,text\n1,good\n")
+    flags = {"input": str(tmp_path), "group": "date", "model": "m", "output": "o"}
+    assert read_options(COMMANDS["estimate"], flags, COMMANDS).group == ["date"]
+
+
 @pytest.mark.parametrize(
     ("argv", "expected"),
     [

@@ -229,3 +229,7 @@ def test_rows_that_may_not_be_what_they_seem_are_pointed_out(content, note):
     table, notes = read(content)
     assert len(table["id"]) == 2
     assert note in notes
+
+
+def test_votes_that_look_like_the_raters_names_are_votes():
+    assert read("A,B\na,b\nB,A\n") == ({"A": ["a", "B"], "B": ["b", "A"]}, "")

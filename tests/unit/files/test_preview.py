@@ -20,7 +20,7 @@ def columns(path, *wanted):
     [
         b"id,text\n1,a\n",
         "A title\n\nid;text\n1;a\n".encode("utf-16"),
-        gzip.compress(b"id\ttext\n1\ta\n"),
+        gzip.compress(b"id\ttext\n1\ta\n", mtime=0),
         b'{"id": 1}\n{"id": 2, "text": "a"}\n',
     ],
 )
