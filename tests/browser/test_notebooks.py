@@ -6,6 +6,7 @@ import pytest
 from nbclient import NotebookClient
 
 import prevspark
+from tests.java import JAVA_OPTIONS
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
 # What each notebook's report must conclude, so that its story stays true.
@@ -17,7 +18,8 @@ FINDINGS = {
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_notebook_runs_and_shows_each_plot_once(path, tmp_path):
+def test_notebook_runs_and_shows_each_plot_once(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", JAVA_OPTIONS)
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
