@@ -1,48 +1,14 @@
 """The compiled passes over a batch of documents: one to score them, one to list their features."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from numpy import uint64
-from numpy.typing import NDArray
 
 from prevspark.arrays import Floats, Hashes, Ints
 from prevspark.classifiers.alphabet import Alphabet
+from prevspark.classifiers.key_table import KeyTable, slot_of
 from prevspark.classifiers.texts import Texts
 from prevspark.classifiers.tokeniser import Ngrams, Scratch, feature_keys
-from prevspark.compiled import compiled, compiled_in_place, inlined
-
-
-class KeyTable(NamedTuple):
-    """An open-addressed table from a feature's key to its row of weights. Row 0 is 'unknown'."""
-
-    keys: Hashes
-    rows: NDArray[np.uint32]
-    shift: np.uint64
-
-
-def key_table(keys: Hashes) -> KeyTable:
-    # A collision is a mispredicted branch, so the table is as empty as the cache allows.
-    bits = max(15, (4 * len(keys)).bit_length())
-    table = KeyTable(np.zeros(2**bits, np.uint64), np.zeros(2**bits, np.uint32), uint64(64 - bits))
-    _fill(table, keys)
-    return table
-
-
-@inlined
-def slot_of(keys: Hashes, shift: Any, key: Any) -> Any:
-    slot = key >> shift
-    # One test for "empty or found": which of the two it is cannot be predicted.
-    while min(keys[slot], keys[slot] ^ key) != 0:
-        slot = (slot + uint64(1)) & uint64(len(keys) - 1)
-    return slot
-
-
-@compiled
-def _fill(table: KeyTable, keys: Hashes) -> None:
-    for row, key in enumerate(keys):
-        slot = slot_of(table.keys, table.shift, key)
-        table.keys[slot], table.rows[slot] = key, row + 1
+from prevspark.compiled import compiled, compiled_in_place
 
 
 @compiled
@@ -75,7 +41,7 @@ def score_counts(
     weights: Floats,
     sums: Floats,
 ) -> None:
-    """Fill `sums` with each document's feature counts times `weights`, (outputs, rows)."""
+    """Fill `sums` with each document's feature counts times `weights`, (outputs, slots)."""
     data, offsets, _ = texts
     for document in range(len(sums)):
         start, end = offsets[document], offsets[document + 1]
@@ -86,12 +52,12 @@ def score_counts(
 
 @compiled_in_place
 def _sum_of_weights(found: Hashes, count: int, table: KeyTable, weights: Floats) -> float:
-    keys, rows, shift = table
+    multipliers, keys, shift = table
     # Two sums, so that one addition need not wait for the last.
     even = odd = 0.0
     for pair in range(count // 2):
-        even += weights[rows[slot_of(keys, shift, found[uint64(2 * pair)])]]
-        odd += weights[rows[slot_of(keys, shift, found[uint64(2 * pair + 1)])]]
+        even += weights[slot_of(multipliers, keys, shift, found[uint64(2 * pair)])]
+        odd += weights[slot_of(multipliers, keys, shift, found[uint64(2 * pair + 1)])]
     if count % 2:
-        even += weights[rows[slot_of(keys, shift, found[count - 1])]]
+        even += weights[slot_of(multipliers, keys, shift, found[count - 1])]
     return even + odd

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from prevspark.arrays import Floats, Hashes, Ints
 from prevspark.classifiers.alphabet import Alphabet
-from prevspark.classifiers.kernel import KeyTable, slot_of
+from prevspark.classifiers.key_table import KeyTable, slot_of
 from prevspark.classifiers.simd import copy_block, load_eight
 from prevspark.classifiers.texts import Texts
 from prevspark.classifiers.tokeniser import (
@@ -34,6 +34,13 @@ _FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], dtype=np.uin
 _DAMPED = np.append(0, 1 + np.log(np.arange(1.0, 256.0)))
 
 
+class RowTable(NamedTuple):
+    """From a feature's key to its row of weights. Row 0 is for unknown keys."""
+
+    slots: KeyTable
+    rows: Rows  # by slot
+
+
 class _Memo(NamedTuple):
     """A stretch of up to 16 bytes has one place, which it takes from whatever was there."""
 
@@ -48,7 +55,7 @@ def score_tfidf(
     alphabet: Alphabet,
     ngrams: Ngrams,
     scratch: Scratch,
-    table: KeyTable,
+    table: RowTable,
     idf_and_weights: Floats,
     sums: Floats,
 ) -> None:
@@ -69,15 +76,16 @@ def score_tfidf(
 
 
 @compiled_in_place
-def _look_up(keys: Hashes, count: int, table: KeyTable, found: Rows, first: int) -> None:
+def _look_up(keys: Hashes, count: int, table: RowTable, found: Rows, first: int) -> None:
+    multipliers, known, shift = table.slots
     for feature in range(count):
-        slot = slot_of(table.keys, table.shift, keys[uint64(feature)])
+        slot = slot_of(multipliers, known, shift, keys[uint64(feature)])
         found[uint64(first + feature)] = table.rows[slot]
 
 
 @compiled_in_place
 def _character_rows(
-    scratch: Scratch, length: int, ngrams: Ngrams, table: KeyTable, memo: _Memo, found: Rows
+    scratch: Scratch, length: int, ngrams: Ngrams, table: RowTable, memo: _Memo, found: Rows
 ) -> int:
     places, remembered, used = memo
     filled, after = 0, -1

@@ -1,5 +1,6 @@
 """A linear classifier of text. Every built-in classifier is one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,8 +11,9 @@ from scipy.special import log_expit
 
 from prevspark.arrays import Floats
 from prevspark.classifiers.features import Vocabulary
-from prevspark.classifiers.kernel import KeyTable, key_table, score_counts
-from prevspark.classifiers.kernel_tfidf import score_tfidf
+from prevspark.classifiers.kernel import score_counts
+from prevspark.classifiers.kernel_tfidf import RowTable, score_tfidf
+from prevspark.classifiers.key_table import KeyTable, key_table
 from prevspark.classifiers.texts import texts_of
 from prevspark.classifiers.tokeniser import scratch_for
 from prevspark.prevalence.scores import scores_from_logits
@@ -56,17 +58,22 @@ class LinearScorer:
     def scores(self, documents: pa.Array) -> Floats:
         """One compiled pass over the array's buffers. A null document scores as an empty one."""
         vocabulary, texts = self.vocabulary, texts_of(documents)
-        kernel = score_counts if vocabulary.idf is None else score_tfidf
+        kernel: Callable[..., None] = score_counts if vocabulary.idf is None else score_tfidf
         scratch = scratch_for(texts.longest, vocabulary.ngrams)
         sums = np.zeros((len(documents), len(self.coefficients.bias)))
         kernel(texts, vocabulary.alphabet, vocabulary.ngrams, scratch, *self._tables, sums)
         return self.coefficients.scores_from_sums(sums)
 
     @cached_property
-    def _tables(self) -> tuple[KeyTable, Floats]:
-        keys, idf, weights = self.vocabulary.keys, self.vocabulary.idf, self.coefficients.weights
+    def _tables(self) -> tuple[KeyTable | RowTable, Floats]:
+        idf, weights = self.vocabulary.idf, self.coefficients.weights
+        table, slots = key_table(self.vocabulary.keys)
         if idf is None:
-            return key_table(keys), np.pad(weights, ((1, 0), (0, 0))).T.copy()
+            by_slot = np.zeros((weights.shape[1], len(table.keys)))
+            by_slot[:, slots] = weights.T
+            return table, by_slot
         common_first = np.argsort(idf, kind="stable")  # so that they share cache lines
+        row_of_slot = np.zeros(len(table.keys), np.uint32)
+        row_of_slot[slots[common_first]] = 1 + np.arange(len(slots))
         rows = np.column_stack([idf, weights])[common_first]
-        return key_table(keys[common_first]), np.pad(rows, ((1, 0), (0, 0)))
+        return RowTable(table, row_of_slot), np.pad(rows, ((1, 0), (0, 0)))

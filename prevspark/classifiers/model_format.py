@@ -140,6 +140,7 @@ def _parts(header: dict[str, Any], arrays: Arrays) -> Parts:
     elif header["classifier"] != "scores":
         # The kernel checks no bounds, so all that it indexes with is checked here.
         alphabet, keys = take("alphabet", np.int32, unicode.SIZE), take("keys", np.uint64, None)
+        _require((keys[1:] > keys[:-1]).all(), "keys")
         folded = np.arange(unicode.SIZE) + (alphabet >> unicode.KIND_BITS)
         ascii_stays = (folded[:128] < 128).all()
         _require(ascii_stays and folded.min() >= 0 and folded.max() < unicode.SIZE, "alphabet")

@@ -12,19 +12,21 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from prevspark.arrays import Bytes, Hashes
-from prevspark.classifiers.alphabet import IGNORED, KIND_BITS, SOLO, SPACE, WORD, Alphabet
+from prevspark.classifiers import avx512
+from prevspark.classifiers.alphabet import SOLO, SPACE, WORD, Alphabet
+from prevspark.classifiers.avx512 import TOKENS_AT_ONCE, append_sixteen, sixteen_short_keys
+from prevspark.classifiers.folding import SOLO_REST, decode, fold
 from prevspark.classifiers.simd import (
     BLOCK,
     bit_count,
     bytes_equal,
-    fold_ascii,
     load_eight,
     lowest_bit,
     store_bits,
 )
 from prevspark.compiled import compiled_in_place, inlined
 
-_SOLO_REST = 3  # the kind of a SOLO character's later bytes
+_STRIDE = BLOCK - 8  # so that the first eight bytes of a token lie in the block where it starts
 _ODD = uint64(0x9E3779B97F4A7C15)
 _ONE = uint64(1)
 
@@ -44,7 +46,7 @@ class Scratch(NamedTuple):
     kinds: Bytes
     lasts: Bytes  # 0x80 at the last byte of each token
     starts: NDArray[np.uint32]
-    are_long: Bytes  # by token
+    long_tokens: NDArray[np.uint32]  # the numbers of those of over eight bytes
     keys: Hashes
 
 
@@ -57,7 +59,7 @@ def scratch_for(longest_document: int, ngrams: Ngrams) -> Scratch:
         np.empty(2 * characters, np.uint8),
         np.empty(2 * characters, np.uint8),
         np.empty(characters, np.uint32),
-        np.empty(characters, np.uint8),
+        np.empty(characters, np.uint32),
         np.empty(characters * keys_per_character, np.uint64),
     )
 
@@ -65,59 +67,6 @@ def scratch_for(longest_document: int, ngrams: Ngrams) -> Scratch:
 @inlined
 def _mix(state: Any, value: Any) -> Any:
     return ((state ^ (state >> uint64(29))) + value) * _ODD
-
-
-@inlined
-def _decode(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """The code point at `at` and its length. A byte that is not valid UTF-8 reads as a space."""
-    lead = np.int64(data[at])
-    if lead < 0x80:
-        return lead, 1  # type: ignore[return-value]
-    size = 2 + (lead >= 0xE0) + (lead >= 0xF0)
-    if lead < 0xC2 or lead > 0xF4 or at + size > end:
-        return 32, 1
-    code_point = lead & (0x7F >> size)
-    for following in range(at + 1, at + size):
-        if data[following] & 0xC0 != 0x80:
-            return 32, 1
-        code_point = code_point << 6 | data[following] & 0x3F
-    return code_point, size  # type: ignore[return-value]
-
-
-@inlined
-def _encode(code_point: int, kind: int, text: Bytes, kinds: Bytes, at: int) -> int:
-    size = 1 + (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000)
-    for following in range(at + size - 1, at, -1):
-        text[following] = 0x80 | code_point & 0x3F
-        kinds[following] = _SOLO_REST if kind == SOLO else kind
-        code_point >>= 6
-    text[at] = code_point if size == 1 else 0xF00 >> size & 0xFF | code_point
-    kinds[at] = kind
-    return size
-
-
-@compiled_in_place
-def _fold(data: Bytes, read: int, end: int, alphabet: Alphabet, text: Bytes, kinds: Bytes) -> int:
-    """Write the folded text, and the kind of each of its bytes. Returns its length."""
-    write = 0
-    while read < end:
-        if data[read] < 0x80 and read + BLOCK <= len(data):
-            not_ascii = fold_ascii(data, read, text, write, kinds, write)
-            if not_ascii == 0 and read + BLOCK <= end:
-                read, write = read + BLOCK, write + BLOCK
-            else:
-                done = min(lowest_bit(not_ascii), end - read)
-                read, write = read + done, write + done
-            continue
-        code_point, size = _decode(data, read, end)
-        read += size
-        entry = alphabet[code_point] if code_point < len(alphabet) else SPACE
-        kind = entry & (1 << KIND_BITS) - 1
-        if kind != IGNORED:
-            write += _encode(code_point + (entry >> KIND_BITS), kind, text, kinds, write)
-    for padding in range(BLOCK):
-        kinds[uint64(write + padding)] = SPACE
-    return write
 
 
 @inlined
@@ -132,18 +81,12 @@ def _append_positions(bits: Any, base: int, positions: Any, count: int) -> int:
     return total
 
 
-@compiled_in_place
-def _split(kinds: Bytes, length: int, starts: Any, lasts: Bytes) -> int:
-    """List where each token starts, and mark where it ends. Returns the number of tokens."""
-    started, word_before = 0, uint64(0)
-    for base in range(0, length, BLOCK):
-        word = bytes_equal(kinds, base, WORD)
-        goes_on = word & bytes_equal(kinds, base + 1, WORD)
-        store_bits(lasts, base, ~(goes_on | bytes_equal(kinds, base + 1, _SOLO_REST)))
-        start = word & ~(word << _ONE | word_before) | bytes_equal(kinds, base, SOLO)
-        word_before = word >> uint64(63)
-        started = _append_positions(start, base, starts, started)
-    return started
+@inlined
+def _edges(kinds: Bytes, base: int, word_before: Any) -> tuple[Any, Any, Any]:
+    """Bits for a block: its WORD bytes, and the first and the last byte of each token."""
+    word = bytes_equal(kinds, base, WORD)
+    goes_on = word & bytes_equal(kinds, base + 1, WORD) | bytes_equal(kinds, base + 1, SOLO_REST)
+    return word, word & ~(word << _ONE | word_before) | bytes_equal(kinds, base, SOLO), ~goes_on
 
 
 @inlined
@@ -154,25 +97,62 @@ def _next_eight(text: Bytes, lasts: Bytes, at: Any) -> tuple[Any, Any]:
 
 
 @compiled_in_place
-def _word_keys(scratch: Scratch, tokens: int, words: int) -> int:
-    text, _, lasts, starts, are_long, keys = scratch
+def short_keys_anywhere(scratch: Scratch, length: int) -> tuple[int, int]:
+    """Find the tokens, and key each by its first eight bytes. Counts all, and the longer ones."""
+    text, kinds, lasts, starts, long_tokens, keys = scratch
+    tokens, long_count, word_before = 0, 0, uint64(0)
+    for base in range(0, length, BLOCK):
+        word, start, last = _edges(kinds, base, word_before)
+        word_before = word >> uint64(BLOCK - 1)
+        store_bits(lasts, base, last)
+        tokens = _append_positions(start, base, starts, tokens)
     for token in range(tokens):
-        piece, are_long[uint64(token)] = _next_eight(text, lasts, np.int64(starts[uint64(token)]))
+        piece, is_long = _next_eight(text, lasts, np.int64(starts[uint64(token)]))
         keys[uint64(token)] = piece * _ODD | _ONE
-    # Tokens of over eight bytes are finished apart, to keep a branch out of the loop above.
-    store_bits(are_long, tokens, uint64(0))
-    for base in range(0, tokens, BLOCK):
-        unfinished = bytes_equal(are_long, base, 1)
-        while unfinished:
-            long_token = uint64(base + lowest_bit(unfinished))
-            unfinished &= unfinished - _ONE
-            at = np.int64(starts[long_token])
-            key, is_long = load_eight(text, at) * _ODD, True
-            while is_long:
-                at += 8
-                piece, is_long = _next_eight(text, lasts, at)
-                key = _mix(key, piece)
-            keys[long_token] = key | _ONE
+        long_tokens[uint64(long_count)] = token
+        long_count += is_long
+    return tokens, long_count
+
+
+@compiled_in_place
+def short_keys_by_avx512(scratch: Scratch, length: int) -> tuple[int, int]:
+    text, kinds, lasts, starts, long_tokens, keys = scratch
+    tokens, long_count, word_before = 0, 0, uint64(0)
+    for base in range(0, length, _STRIDE):
+        word, start, last = _edges(kinds, base, word_before)
+        word_before = word >> uint64(_STRIDE - 1) & _ONE
+        store_bits(lasts, base, last)
+        start &= uint64(2**_STRIDE - 1)
+        while True:
+            found = bit_count(start)
+            long = sixteen_short_keys(text, base, keys, tokens, starts, tokens, start, last, _ODD)
+            long &= (_ONE << uint64(found)) - _ONE
+            append_sixteen(long_tokens, long_count, tokens, long)
+            tokens, long_count = tokens + min(found, TOKENS_AT_ONCE), long_count + bit_count(long)
+            if found <= TOKENS_AT_ONCE:
+                break
+            for _ in range(TOKENS_AT_ONCE):
+                start &= start - _ONE
+    return tokens, long_count
+
+
+_short_keys = short_keys_by_avx512 if avx512.AVAILABLE else short_keys_anywhere
+
+
+@compiled_in_place
+def _word_keys(scratch: Scratch, length: int, words: int) -> int:
+    text, _, lasts, starts, long_tokens, keys = scratch
+    tokens, long_count = _short_keys(scratch, length)
+    # Long tokens are finished apart, to keep a branch out of the loop over all.
+    for place in range(long_count):
+        long_token = long_tokens[uint64(place)]
+        at = np.int64(starts[long_token])
+        key, is_long = load_eight(text, at) * _ODD, True
+        while is_long:
+            at += 8
+            piece, is_long = _next_eight(text, lasts, at)
+            key = _mix(key, piece)
+        keys[long_token] = key | _ONE
     count, shorter = tokens, 0
     for run in range(2, words + 1):
         longer = count
@@ -199,7 +179,7 @@ def character_keys(scratch: Scratch, at: int, end: int, ngrams: Ngrams, count: i
     text, characters, keys = scratch.text, scratch.starts, scratch.keys
     characters[0], padded = 32, 1
     while at < end:
-        code_point, size = _decode(text, at, end)
+        code_point, size = decode(text, at, end)
         characters[padded] = code_point
         at, padded = at + size, padded + 1
     characters[padded] = 32
@@ -217,9 +197,8 @@ def fold_and_word_keys(
     data: Bytes, start: int, end: int, alphabet: Alphabet, ngrams: Ngrams, scratch: Scratch
 ) -> tuple[int, int]:
     """Returns the length of the folded text in `scratch`, and the number of keys there."""
-    length = _fold(data, start, end, alphabet, scratch.text, scratch.kinds)
-    tokens = _split(scratch.kinds, length, scratch.starts, scratch.lasts)
-    return length, _word_keys(scratch, tokens, ngrams.words)
+    length = fold(data, start, end, alphabet, scratch.text, scratch.kinds)
+    return length, _word_keys(scratch, length, ngrams.words)
 
 
 @inlined

@@ -100,6 +100,13 @@ def test_arrays_that_do_not_fit_together_are_refused(parts, change):
         from_bytes(rewritten(parts, **change), "m", False)
 
 
+def test_a_feature_that_is_listed_twice_is_refused(parts):
+    keys = parts.scorer.vocabulary.keys.copy()
+    keys[1] = keys[0]
+    with pytest.raises(PrevsparkError, match=r"is damaged.*keys"):
+        from_bytes(rewritten(parts, keys=keys), "m", False)
+
+
 def test_a_newer_format_and_a_stranger_are_named(parts):
     with pytest.raises(PrevsparkError, match=r"has format 2.*Upgrade"):
         from_bytes(rewritten(parts, {"format": 2}), "m", False)

@@ -7,12 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prevspark import PrevsparkError
+from prevspark.classifiers import avx512
 from prevspark.classifiers.alphabet import current_alphabet
 from prevspark.classifiers.features import Features, Vocabulary
+from prevspark.classifiers.folding import fold
 from prevspark.classifiers.kernel import list_keys
 from prevspark.classifiers.linear import Coefficients, LinearScorer
 from prevspark.classifiers.texts import MOST_DOCUMENT_BYTES, texts_of
-from prevspark.classifiers.tokeniser import Ngrams, scratch_for
+from prevspark.classifiers.tokeniser import (
+    Ngrams,
+    scratch_for,
+    short_keys_anywhere,
+    short_keys_by_avx512,
+)
 from tests import reference
 
 TRICKY = [
@@ -100,6 +107,22 @@ def test_kernel_scores_equal_plain_python(training, unseen, ngrams, tfidf, outpu
     expected, array = coefficients.scores_from_sums(sums), pa.array(documents)
     assert LinearScorer(vocabulary, coefficients).scores(array) == pytest.approx(expected)
     assert coefficients.scores(vocabulary.matrix(array)) == pytest.approx(expected)
+
+
+@pytest.mark.skipif(not avx512.AVAILABLE, reason="This processor has only the plain path.")
+@seeded
+@given(DOCUMENTS)
+def test_avx512_finds_what_the_plain_path_does(documents):
+    data = texts_of(pa.array(["".join(documents)])).data
+
+    def found_by(short_keys):
+        scratch = scratch_for(len(data), Ngrams())
+        length = fold(data, 0, len(data), current_alphabet(), scratch.text, scratch.kinds)
+        tokens, long = short_keys(scratch, length)
+        parts = scratch.keys[:tokens], scratch.starts[:tokens], scratch.long_tokens[:long]
+        return [part.tolist() for part in (*parts, scratch.lasts[:length])]
+
+    assert found_by(short_keys_by_avx512) == found_by(short_keys_anywhere)
 
 
 def test_tfidf_is_the_same_when_there_are_too_many_words_to_remember():
