@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 import prevspark
 from benchmarks.errors_data import fit, load
-from benchmarks.harness import median_seconds, print_machine, print_ratios, run_through
+from benchmarks.harness import print_machine, print_ratios, run_through, time_rounds
 from prevspark.agreement import methods
 from prevspark.agreement.results import Settings
 
@@ -40,7 +40,7 @@ def against_group_by(rows: int, rounds: int) -> None:
             ),
         }
         print(f"{rows:,} rows of {len(names)} classifiers in {DOMAINS} domains")
-        print_ratios(median_seconds(jobs, rounds), "groupBy count")
+        print_ratios(time_rounds(jobs, rounds), "groupBy count")
 
 
 def against_crowd_kit(folder: Path, rounds: int) -> None:
@@ -58,7 +58,7 @@ def against_crowd_kit(folder: Path, rounds: int) -> None:
         "auto, from scores": lambda: methods.run(["auto"], scored, Settings()),
         "crowd-kit's Dawid-Skene": lambda: [DawidSkene().fit(each) for each in tasks],
     }
-    print_ratios(median_seconds(jobs, rounds), "auto")
+    print_ratios(time_rounds(jobs, rounds), "auto")
 
 
 if __name__ == "__main__":

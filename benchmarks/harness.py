@@ -2,12 +2,14 @@
 
 import os
 import platform
-import statistics
 import time
 from collections.abc import Callable
+from statistics import median
 
 import pyspark
 from pyspark.sql import DataFrame
+
+Seconds = dict[str, list[float]]  # by job, for each round
 
 
 def run_through(frame: DataFrame) -> None:
@@ -15,24 +17,25 @@ def run_through(frame: DataFrame) -> None:
     frame.write.format("noop").mode("overwrite").save()
 
 
-def median_seconds(
-    jobs: dict[str, Callable[[], object]], rounds: int = 5, warm_ups: int = 1
-) -> dict[str, float]:
+def time_rounds(jobs: dict[str, Callable[[], object]], rounds: int, warm_ups: int = 1) -> Seconds:
     """The jobs take turns, so that a drift in the machine's speed touches all of them alike."""
-    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    seconds: Seconds = {name: [] for name in jobs}
     for _ in range(warm_ups + rounds):
         for name, job in jobs.items():
             started = time.perf_counter()
             job()
             seconds[name].append(time.perf_counter() - started)
         print("Seconds:", *(f"{times[-1]:.2f}" for times in seconds.values()), flush=True)
-    return {name: statistics.median(times[warm_ups:]) for name, times in seconds.items()}
+    return {name: times[warm_ups:] for name, times in seconds.items()}
 
 
-def print_ratios(seconds: dict[str, float], reference: str) -> None:
-    print(f"\n| Job | Seconds | Ratio to '{reference}' |\n|---|--:|--:|")
-    for name, taken in seconds.items():
-        print(f"| {name} | {taken:.2f} | {taken / seconds[reference]:.2f} |", flush=True)
+def print_ratios(seconds: Seconds, reference: str) -> None:
+    """Medians over the rounds. Each ratio is taken within its round."""
+    print(f"\n| Job | Seconds | Ratio to '{reference}' | Range |\n|---|--:|--:|--:|")
+    for name, times in seconds.items():
+        ratios = [ours / other for ours, other in zip(times, seconds[reference], strict=True)]
+        medians = f"{median(times):.2f} | {median(ratios):.3g}"
+        print(f"| {name} | {medians} | {min(ratios):.3g} to {max(ratios):.3g} |", flush=True)
 
 
 def print_machine() -> None:

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import prevspark
-from benchmarks.harness import median_seconds, print_machine, print_ratios, run_through
+from benchmarks.harness import print_machine, print_ratios, run_through, time_rounds
 from benchmarks.reviews import simulated_scores, write_reviews
 from prevspark.spark.session import start_local
 from prevspark.spark.tables import read_table
@@ -89,7 +89,7 @@ def pooling(spark: SparkSession, model: prevspark.Model, scratch: Path) -> None:
         return lambda: run_through(prevspark.estimate(rows, model, group="group", method=method))
 
     jobs = {method: job(method) for method in ("implicit", "hierarchical")}
-    print_ratios(median_seconds(jobs, rounds=3), "implicit")
+    print_ratios(time_rounds(jobs, rounds=3), "implicit")
 
 
 def incremental(spark: SparkSession, model: prevspark.Model, day: str, scratch: Path) -> None:
@@ -116,7 +116,7 @@ def incremental(spark: SparkSession, model: prevspark.Model, day: str, scratch: 
         "Count day 31, and roll up all 31": add_day_and_roll_up,
         "Count day 31 alone": lambda: add_day("31"),
     }
-    print_ratios(median_seconds(jobs, rounds=1, warm_ups=0), "Full run on 31 days")
+    print_ratios(time_rounds(jobs, rounds=1, warm_ups=0), "Full run on 31 days")
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """The main job beside other ways to do it, and beside merely reading the text.
 
-    python -m benchmarks.throughput CORPUS.parquet [--part ceiling|plain|default|csv]
+    python -m benchmarks.throughput CORPUS.parquet [--part ceiling|methods|plain|default|csv]
 
 The corpus has the columns text, label and group. Every job starts from the same Parquet files
 and computes all its output; only the one that says so also commits it to Delta.
@@ -25,12 +25,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 
 import prevspark
-from benchmarks.harness import median_seconds, print_machine, print_ratios, run_through
+from benchmarks.harness import print_machine, print_ratios, run_through, time_rounds
 from benchmarks.reviews import write_reviews
 from prevspark.classifiers.recipes import RECIPES
 
 TOKENS = r"\w+|[^\w\s]"
 CHEAP_METHODS = ["hierarchical", "implicit", "cc", "acc", "pcc", "pacc", "pb-pcc"]
+PARTS = ["ceiling", "methods", "plain", "default", "csv"]
 Jobs = dict[str, Callable[[], object]]
 JobsOn = Callable[[DataFrame], Jobs]
 
@@ -66,23 +67,31 @@ def our_job(reviews: DataFrame, model: prevspark.Model, method: Any) -> Callable
 
 def compare(jobs: JobsOn, few: DataFrame, reviews: DataFrame, rounds: int) -> None:
     """Against the first job. The JVM is slow to compile its planner, so small queries warm it."""
-    median_seconds(jobs(few), rounds=10, warm_ups=0)
-    run_through(reviews.mapInArrow(do_nothing, "group long"))
-    seconds = median_seconds(jobs(reviews), rounds, warm_ups=0)
+    time_rounds(jobs(few), rounds=10, warm_ups=0)
+    # The slow jobs get a single round, and only the first job warms the files and the workers.
+    if rounds == 1:
+        next(iter(jobs(reviews).values()))()
+    seconds = time_rounds(jobs(reviews), rounds, warm_ups=int(rounds > 1))
     print_ratios(seconds, next(iter(seconds)))
 
 
-def ceiling(model: prevspark.Model, scratch: Path) -> JobsOn:
-    def to_delta(rows: DataFrame) -> None:
-        results = prevspark.estimate(rows, model, group="group", method="implicit")
-        prevspark.write_table(results, scratch / "shares")
-
+def ceiling(model: prevspark.Model) -> JobsOn:
     return lambda rows: {
         "Arrow UDF that does nothing": lambda: run_through(
             rows.mapInArrow(do_nothing, "group long")
         ),
         "implicit": our_job(rows, model, "implicit"),
         "Scan the text in the JVM": lambda: run_through(rows),
+    }
+
+
+def methods(model: prevspark.Model, scratch: Path) -> JobsOn:
+    def to_delta(rows: DataFrame) -> None:
+        results = prevspark.estimate(rows, model, group="group", method="implicit")
+        prevspark.write_table(results, scratch / "shares")
+
+    return lambda rows: {
+        "implicit": our_job(rows, model, "implicit"),
         "The six methods before hierarchical": our_job(rows, model, CHEAP_METHODS[1:]),
         "All seven methods but readme": our_job(rows, model, CHEAP_METHODS),
         "implicit, with the Delta commit": lambda: to_delta(rows),
@@ -152,9 +161,9 @@ def csv(model: prevspark.Model, scratch: Path) -> JobsOn:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")
-    parser.add_argument("--part", choices=["ceiling", "plain", "default", "csv"], default="ceiling")
+    parser.add_argument("--part", choices=PARTS, default="ceiling")
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
     spark, corpus = prevspark.get_session(), pd.read_parquet(arguments.corpus)
     labelled = corpus.sample(2000, random_state=0)[["text", "label"]]
@@ -172,8 +181,10 @@ def main() -> None:
     print(f"fit {classifier}, as the session's first job: {time.perf_counter() - started:.1f} s")
     with tempfile.TemporaryDirectory() as scratch:
         reviews = spark.read.parquet(write_reviews(corpus, Path(scratch, "in"), arguments.rows))
-        if arguments.part in ("ceiling", "csv"):
-            jobs = {"ceiling": ceiling, "csv": csv}[arguments.part](model, Path(scratch))
+        if arguments.part == "ceiling":
+            jobs = ceiling(model)
+        elif arguments.part in ("methods", "csv"):
+            jobs = {"methods": methods, "csv": csv}[arguments.part](model, Path(scratch))
         else:
             jobs = {"plain": plain, "default": default}[arguments.part](model, labelled)
         few = spark.read.parquet(write_reviews(corpus, Path(scratch, "few"), 1000, groups=1))
