@@ -37,7 +37,8 @@ def summarise(mass: Floats, level: float) -> Summary:
 
 def highest_density(mass: Floats, level: float) -> tuple[Ints, Ints]:
     """Take points by falling mass until `level` is reached, and return their range."""
-    falling = np.sort(mass, axis=1)[:, ::-1]
+    # A stable sort merges runs, and a posterior with one peak has two.
+    falling = np.sort(mass, axis=1, kind="stable")[:, ::-1]
     taken = np.minimum((np.cumsum(falling, axis=1) < level - _TIE).sum(axis=1) + 1, mass.shape[1])
     least = falling[np.arange(len(mass)), taken - 1][:, None]
     first, last = _range_where(mass >= least * (1 - _TIE))

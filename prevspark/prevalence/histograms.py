@@ -12,6 +12,7 @@ from scipy import sparse
 from prevspark.arrays import Floats, Ints
 from prevspark.prevalence.cells import cells_of, predicted_class_of
 from prevspark.prevalence.scores import probabilities_from_scores
+from prevspark.prevalence.sums import sums_by_key
 
 # Scores are rounded to a whole number of these. Sums of whole numbers are exact in a float64, so
 # unweighted histograms do not depend on the order in which documents were added.
@@ -157,22 +158,6 @@ def _add_up(table: Floats, groups: Ints, group_count: int) -> Histograms:
     """Add the rows that have the same group and cell."""
     cells = table[:, CELL].astype(np.int64)
     cell_limit = int(cells.max(initial=0)) + 1
-    keys, row_of = _distinct(groups * cell_limit + cells)
-    sums = np.empty((len(keys), table.shape[1]))
+    keys, sums = sums_by_key(groups * cell_limit + cells, table)
     group_of_key, sums[:, CELL] = np.divmod(keys, cell_limit)
-    for column in range(COUNT, table.shape[1]):
-        sums[:, column] = np.bincount(row_of, table[:, column], len(keys))
     return Histograms(_offsets(np.bincount(group_of_key, minlength=group_count)), sums)
-
-
-def _distinct(keys: Ints) -> tuple[Ints, Ints]:
-    """As `np.unique` with its inverse. Sorting keys that carry their place beats an argsort."""
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits > 63:
-        return np.unique(keys, return_inverse=True)
-    with_places = np.sort(keys << bits | np.arange(len(keys)))
-    in_order = with_places >> bits
-    is_new = np.diff(in_order, prepend=-1) != 0
-    inverse = np.empty(len(keys), np.int64)
-    inverse[with_places & (1 << bits) - 1] = np.cumsum(is_new) - 1
-    return in_order[is_new], inverse

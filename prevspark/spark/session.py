@@ -112,8 +112,9 @@ def _local_settings() -> dict[str, str]:
         # Each Delta command runs much the same queries, and these let them share compiled code.
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.sql.artifact.isolation.enabled": "false",
-        # The defaults, 200 and 50, are meant for clusters.
-        "spark.sql.shuffle.partitions": str(4 * cores),
+        # The defaults, 200 and 50, are meant for clusters. Spark joins small partitions into a
+        # task for each core, and with fewer than these the tasks come out uneven.
+        "spark.sql.shuffle.partitions": str(8 * cores),
         "spark.databricks.delta.snapshotPartitions": "1",
     }
 

@@ -2,13 +2,15 @@ import operator
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prevspark.prevalence import survey
-from prevspark.prevalence.histograms import Histograms, _distinct
+from prevspark.prevalence.histograms import Histograms
 from prevspark.prevalence.scores import scores_from_probabilities
+from prevspark.prevalence.sums import sums_by_key
 from tests.samples import as_groups, calibrated
 
 
@@ -64,7 +66,13 @@ def test_a_survey_keeps_labelled_groups_and_does_not_depend_on_the_pieces(monkey
     assert sorted(one.sample.labelled_group[:2]) == [0, 1]
 
 
-@pytest.mark.parametrize("largest", [7, 2**61])
-def test_distinct_keys_of_any_size(largest):
-    distinct, inverse = _distinct(np.array([largest, 3, largest, 0, 3]))
-    assert (distinct.tolist(), inverse.tolist()) == ([0, 3, largest], [2, 1, 2, 0, 1])
+@pytest.mark.parametrize("limit", [1, 7, 2**11 + 1, 2**23, 2**62])
+@pytest.mark.parametrize("size", [0, 1, 5000])
+def test_sums_by_key_equal_those_of_pandas(limit, size):
+    random = np.random.default_rng(0)
+    keys = random.choice([*random.integers(limit, size=300), limit - 1], size)
+    rows = random.integers(-99, 99, (size, 3)).astype(float)
+    expected = pd.DataFrame(rows).groupby(keys).sum()
+    distinct, sums = sums_by_key(keys, rows)
+    assert np.array_equal(distinct, expected.index)
+    assert np.array_equal(sums, expected)
