@@ -25,6 +25,7 @@ from prevspark.spark.columns import (
 from prevspark.spark.estimating import Run, estimates
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.merging import merged_counts
+from prevspark.spark.packing import Packing
 from prevspark.spark.scoring import document_columns, scoring_of
 from prevspark.spark.stamps import stamped
 
@@ -97,7 +98,8 @@ def estimate(
     known = {key: number for number, key in enumerate(parts.group_keys)} if same_groups else {}
     order = [by_name[name] for name in fitted_by] if same_groups else list(keys)
 
-    run = Run(methods, levels, context, parts.classes, known, model.fingerprint)
+    packing = Packing(len(parts.classes.names), bool(weight))
+    run = Run(methods, levels, context, parts.classes, known, model.fingerprint, packing)
     results = estimates(rows, order, run)
     if order != list(keys):
         results = results.select(*keys, *prevalence_table.COLUMNS)
@@ -134,7 +136,8 @@ def count(
     groups = as_list(group)
     keys = numbered("key", groups)
     rows = counts.counts_of_documents(documents, model, columns, keys, weight, with_profiles)
-    rows = merged_counts(rows, list(keys), len(model._parts.classes.names)).select(
+    packing = Packing(len(model._parts.classes.names), bool(weight))
+    rows = merged_counts(rows, list(keys), packing).select(
         "*",
         F.lit(model.fingerprint).alias("model"),
         F.lit(weight).cast("string").alias("weight_column"),

@@ -19,7 +19,7 @@ from scipy import sparse
 from prevspark.arrays import Bools, Floats, Ints
 from prevspark.classifiers.word_profiles import WordProfiles
 from prevspark.prevalence.histograms import Histograms
-from prevspark.spark.packing import pack_histograms, pack_rows
+from prevspark.spark.packing import Packing, pack_rows
 from prevspark.spark.scoring import Scoring
 from prevspark.spark.shipping import Shipped
 from prevspark.spark.workers import map_batches
@@ -108,7 +108,7 @@ class _Tally:
             [
                 *(key.take(a_member) for key in keys),
                 left_out,
-                pack_histograms(histograms),
+                Packing(len(prior), weights is not None).pack(histograms),
                 profiles,
             ],
             [*names, *COLUMNS],

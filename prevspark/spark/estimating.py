@@ -20,6 +20,7 @@ from prevspark.prevalence.methods import METHODS
 from prevspark.prevalence.survey import Draft
 from prevspark.spark import prevalence_table
 from prevspark.spark.merging import Block, gathered, key_text, whole_groups
+from prevspark.spark.packing import Packing
 from prevspark.spark.shipping import Shipped
 from prevspark.spark.workers import map_batches
 
@@ -34,9 +35,10 @@ class Run:
     classes: Classes
     labelled_groups: Mapping[str, int]  # by `key_text`
     fingerprint: str
+    packing: Packing
 
     def blocks(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Block]:
-        return whole_groups(batches, len(self.classes.names), self.labelled_groups)
+        return whole_groups(batches, self.packing, self.labelled_groups)
 
 
 def estimates(counts: DataFrame, keys: list[str], run: Run) -> DataFrame:

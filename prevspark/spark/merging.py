@@ -13,11 +13,11 @@ from scipy import sparse
 
 from prevspark.arrays import Ints
 from prevspark.prevalence.estimates import Groups
-from prevspark.spark.packing import pack_histograms, pack_rows, unpack_histograms, unpack_rows
+from prevspark.spark.packing import Packing, pack_rows, unpack_rows
 from prevspark.spark.workers import map_batches
 
 _GROUPS_AT_ONCE = 1024
-_BYTES_AT_ONCE = 16 * 2**20
+_BYTES_AT_ONCE = 8 * 2**20
 
 
 def comparable(rows: DataFrame, key: str) -> Column:
@@ -53,10 +53,10 @@ class Block:
     n_left_out: Ints
     groups: Groups
 
-    def as_counts(self) -> pa.RecordBatch:
+    def as_counts(self, packing: Packing) -> pa.RecordBatch:
         columns = dict(zip(self.rows.schema.names, self.rows.columns, strict=True))
         merged = {"n_left_out": pa.array(self.n_left_out)}
-        merged["histogram"] = pack_histograms(self.groups.histograms)
+        merged["histogram"] = packing.pack(self.groups.histograms)
         if self.groups.word_profiles is not None:
             merged["word_profiles"] = pack_rows(self.groups.word_profiles)
         columns |= {name: values.cast(columns[name].type) for name, values in merged.items()}
@@ -64,7 +64,7 @@ class Block:
 
 
 def whole_groups(
-    batches: Iterator[pa.RecordBatch], class_count: int, labelled_groups: Mapping[str, int]
+    batches: Iterator[pa.RecordBatch], packing: Packing, labelled_groups: Mapping[str, int]
 ) -> Iterator[Block]:
     """Read a partition of `gathered`. Its `key_text` column is needed for `labelled_groups`."""
     unfinished = None
@@ -78,17 +78,17 @@ def whole_groups(
         at_once = int(np.clip(_BYTES_AT_ONCE / group_bytes, 1, _GROUPS_AT_ONCE))
         edges = [*starts[:-1:at_once], starts[-1]]
         for first, after in pairwise(edges):
-            yield _merged(batch.slice(first, after - first), class_count, labelled_groups)
+            yield _merged(batch.slice(first, after - first), packing, labelled_groups)
         # The last group may go on in the next batch.
-        unfinished = _merged(batch.slice(starts[-1]), class_count, {}).as_counts()
+        unfinished = _merged(batch.slice(starts[-1]), packing, {}).as_counts(packing)
     if unfinished is not None:
-        yield _merged(unfinished, class_count, labelled_groups)
+        yield _merged(unfinished, packing, labelled_groups)
 
 
-def _merged(rows: pa.RecordBatch, class_count: int, labelled_groups: Mapping[str, int]) -> Block:
+def _merged(rows: pa.RecordBatch, packing: Packing, labelled_groups: Mapping[str, int]) -> Block:
     starts = rows["starts_group"].to_numpy(zero_copy_only=False)
     group, firsts = np.cumsum(starts) - 1, rows.filter(rows["starts_group"])
-    histograms = unpack_histograms(rows["histogram"], class_count).merged(group)
+    histograms = packing.unpack(rows["histogram"]).merged(group)
     members = sparse.csr_matrix((np.ones_like(group), (group, np.arange(len(group)))))
     profiles = None
     if not rows["word_profiles"].null_count:
@@ -100,12 +100,12 @@ def _merged(rows: pa.RecordBatch, class_count: int, labelled_groups: Mapping[str
     return Block(firsts, left_out, Groups(histograms, labelled, profiles))
 
 
-def merged_counts(counts: DataFrame, keys: list[str], class_count: int) -> DataFrame:
+def merged_counts(counts: DataFrame, keys: list[str], packing: Packing) -> DataFrame:
     """One row a group."""
     names = counts.columns
 
     def merge(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for block in whole_groups(batches, class_count, {}):
-            yield block.as_counts().select(names)
+        for block in whole_groups(batches, packing, {}):
+            yield block.as_counts(packing).select(names)
 
     return map_batches(gathered(counts, keys), merge, counts.schema)

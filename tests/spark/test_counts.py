@@ -73,6 +73,16 @@ def test_tables_of_format_1_still_open_and_take_new_periods(spark, tmp_path):
     assert read_table(spark, tmp_path / "counts").count() == 4
 
 
+def test_weighted_counts_of_format_1_still_give_what_their_documents_do(spark, tmp_path):
+    shutil.copytree(FIXTURES / "weighted-counts", tmp_path, dirs_exist_ok=True)
+    rows = spark.createDataFrame([(0.9, 2.0), (0.9, 0.5), (0.2, 7.0)], "p double, w double")
+    given = {"score": "p", "train_prior": 0.5, "method": "pcc"}
+    [stored] = prevspark.estimate(read_table(spark, tmp_path), **given).collect()
+    assert stored == prevspark.estimate(rows, weight="w", **given).first()
+    assert (stored.n, stored.total_weight) == (3, 9.5)
+    assert stored.estimate == pytest.approx((0.9 * 2.5 + 0.2 * 7) / 9.5)
+
+
 def test_a_group_column_named_model_survives_the_counts(spark):
     rows = spark.createDataFrame([("a", 0.9), ("b", 0.2)], "model string, p double")
     given = {"score": "p", "train_prior": 0.5, "group": "model", "method": "cc"}
