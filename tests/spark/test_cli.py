@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +43,23 @@ def test_daily_runs_then_a_roll_up_from_the_counts_alone(spark, reviews, capsys)
     assert f"1 group(s) from {sum(found.values())} documents" in capsys.readouterr().out
     run("compare --input daily --previous --output change")
     assert {row["reference"] for row in read_table(spark, "change").collect()} == {"2026-01-02"}
+
+
+@pytest.mark.usefixtures("files")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "score --input all.csv --model model --keep hotel",
+        "errors --input votes.csv --classifiers a,b,c --method majority",
+    ],
+)
+def test_an_empty_input_leaves_the_periods_earlier_rows(spark, command):
+    Path("votes.csv").write_text("a,b,c\n" + "1,1,0\n0,0,0\n1,0,1\n" * 20)
+    run(f"{command} --output out --period 2026-01")
+    before = sorted(read_table(spark, "out").collect(), key=repr)
+    with pytest.raises(SystemExit, match="no rows"):
+        run(f"{command} --output out --period 2026-01 --where 1=0")
+    assert sorted(read_table(spark, "out").collect(), key=repr) == before != []
 
 
 @pytest.mark.usefixtures("files")

@@ -234,6 +234,9 @@ def test_a_million_groups_and_a_group_of_gigabytes_stay_off_the_driver(spark, mo
     many = spark.range(1_000_000, numPartitions=2).select("id", F.rand(0).alias("p"))
     results = prevspark.estimate(many, group="id", **GIVEN | {"method": "pcc"})
     assert tuple(results.agg(F.count("*"), F.max("n")).first()) == (1_000_000, 1)
+    # One row of the default method already needs what all the groups share.
+    pooled = prevspark.estimate(many, group="id", **GIVEN | {"method": "hierarchical"}).first()
+    assert 0 <= pooled["lower"] < pooled["upper"] <= 1
     text = F.concat(F.col("id").cast("string"), F.lit(" The bed was superb." * 50))
     one = spark.range(2_100_000, numPartitions=4).select(text.alias("text"))
     assert prevspark.estimate(one, model, method="implicit").first()["n"] == 2_100_000
