@@ -17,6 +17,11 @@ _DATA_ENDING = re.compile(
 _BOOKKEEPING = re.compile(r"\..*|~\$.*|Thumbs\.db|desktop\.ini|.*\._COPYING_")
 
 
+def absolute_path(path: str) -> str:
+    """Of a local path or a `file:` URI, and without "..", as Hadoop has it."""
+    return os.path.abspath(os.path.expanduser(re.sub(r"^file:(//|(?=/))", "", path)))
+
+
 def local_files(path: str) -> list[str] | None:
     """None if nothing is there. A path that exists is taken as it stands, brackets and all."""
     if os.path.exists(path):

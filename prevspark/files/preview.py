@@ -16,7 +16,7 @@ from prevspark.exceptions import PrevsparkError
 from prevspark.files.headers import header_key, matches
 from prevspark.files.kinds import PARQUET, WORKBOOK, kind_of, unpacked_head
 from prevspark.files.layout import DELIMITED, HEAD_BYTES, detect_layout
-from prevspark.files.listing import base_folder, local_files, partition_values
+from prevspark.files.listing import absolute_path, base_folder, local_files, partition_values
 from prevspark.files.survey import Request, survey_text
 from prevspark.files.workbook import read_sheet
 
@@ -33,7 +33,7 @@ def preview_columns(source: str, wanted: Sequence[str]) -> list[str] | None:
     # With Hadoop's settings, a path without a scheme need not be on this disk.
     if not source.startswith("file:") and {"HADOOP_CONF_DIR", "YARN_CONF_DIR"} & set(os.environ):
         return None
-    path = os.path.abspath(os.path.expanduser(source.removeprefix("file:").removeprefix("//")))
+    path = absolute_path(source)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the real reader gives the notes

@@ -7,6 +7,7 @@ from pathlib import Path
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
+from prevspark.files.listing import absolute_path
 from prevspark.spark.session import is_connect, is_own_local
 
 _PART = r"(?:\w+|`[^`/]+`)"
@@ -33,12 +34,11 @@ def local_path(spark: SparkSession | None, path: str) -> Path | None:
     if _URI.match(path):
         if not path.startswith("file:"):
             return None
-        path = re.sub(r"^file:(//)?", "", path)
     elif spark and not is_connect(spark) and not path.startswith(_DATABRICKS_MOUNTS):
         default = spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS")
         if not default.startswith("file:"):
             return None
-    return Path(os.path.abspath(os.path.expanduser(path)))  # without "..", as Hadoop has it
+    return Path(absolute_path(path))
 
 
 def spark_path(spark: SparkSession, path: str) -> str:

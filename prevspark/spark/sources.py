@@ -75,7 +75,8 @@ def _read_local(spark: SparkSession, listing: Listing, request: Request) -> Data
 
 
 def _read_remote(spark: SparkSession, source: str, path: str, request: Request) -> DataFrame:
-    if not TEXT_OR_WORKBOOK.fullmatch(path):
+    is_text = TEXT_OR_WORKBOOK.fullmatch(path)
+    if not is_text:
         is_table = "*" not in path and exists(spark, f"{path}/_delta_log")
         if is_table and (table := find_table(spark, path)) is not None:
             return table
@@ -84,7 +85,7 @@ def _read_remote(spark: SparkSession, source: str, path: str, request: Request) 
             if whole != path and exists(spark, f"{literal(whole)}/_delta_log"):
                 raise _part_of_delta(source, whole)
     refuse_skipped_files(spark, path)
-    if not TEXT_OR_WORKBOOK.fullmatch(path) and (frame := try_parquet(spark, path)) is not None:
+    if not is_text and (frame := try_parquet(spark, path)) is not None:
         return frame
     listing = list_with_spark(spark, source, path)
     if listing is None:

@@ -27,10 +27,9 @@ from prevspark.files.survey import Request, Survey, settle, survey_text, text_ro
 from prevspark.files.tally import Tally
 from prevspark.spark.shipping import Shipped
 from prevspark.spark.sources_listing import Listing, literal, names_for_spark, without_host
-from prevspark.spark.workers import map_batches
+from prevspark.spark.workers import Batches, map_batches
 
 Block = tuple[str, int, Iterator[bytes]]  # a file, the offset of a part of it, and its bytes
-Batches = Iterable[pa.RecordBatch]
 
 _BYTES_PER_TASK = 8 * 2**20
 _MOST_TASKS = 2000
