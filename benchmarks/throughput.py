@@ -68,7 +68,7 @@ def our_job(reviews: DataFrame, model: prevspark.Model, method: Any) -> Callable
 def compare(jobs: JobsOn, few: DataFrame, reviews: DataFrame, rounds: int) -> None:
     """Against the first job. The JVM is slow to compile its planner, so small queries warm it."""
     time_rounds(jobs(few), rounds=10, warm_ups=0)
-    # The slow jobs get a single round, and only the first job warms the files and the workers.
+    # One round is for slow jobs, so only the first job warms the files and the workers.
     if rounds == 1:
         next(iter(jobs(reviews).values()))()
     seconds = time_rounds(jobs(reviews), rounds, warm_ups=int(rounds > 1))

@@ -97,7 +97,7 @@ def _next_eight(text: Bytes, lasts: Bytes, at: Any) -> tuple[Any, Any]:
 
 
 @compiled_in_place
-def short_keys_anywhere(scratch: Scratch, length: int) -> tuple[int, int]:
+def short_keys_plain(scratch: Scratch, length: int) -> tuple[int, int]:
     """Find the tokens, and key each by its first eight bytes. Counts all, and the longer ones."""
     text, kinds, lasts, starts, long_tokens, keys = scratch
     tokens, long_count, word_before = 0, 0, uint64(0)
@@ -116,6 +116,7 @@ def short_keys_anywhere(scratch: Scratch, length: int) -> tuple[int, int]:
 
 @compiled_in_place
 def short_keys_by_avx512(scratch: Scratch, length: int) -> tuple[int, int]:
+    """The same, for 16 tokens at a time."""
     text, kinds, lasts, starts, long_tokens, keys = scratch
     tokens, long_count, word_before = 0, 0, uint64(0)
     for base in range(0, length, _STRIDE):
@@ -125,10 +126,12 @@ def short_keys_by_avx512(scratch: Scratch, length: int) -> tuple[int, int]:
         start &= uint64(2**_STRIDE - 1)
         while True:
             found = bit_count(start)
-            long = sixteen_short_keys(text, base, keys, tokens, starts, tokens, start, last, _ODD)
-            long &= (_ONE << uint64(found)) - _ONE
-            append_sixteen(long_tokens, long_count, tokens, long)
-            tokens, long_count = tokens + min(found, TOKENS_AT_ONCE), long_count + bit_count(long)
+            long_bits = ((_ONE << uint64(found)) - _ONE) & sixteen_short_keys(
+                text, base, keys, tokens, starts, tokens, start, last, _ODD
+            )
+            append_sixteen(long_tokens, long_count, tokens, long_bits)
+            tokens += min(found, TOKENS_AT_ONCE)
+            long_count += bit_count(long_bits)
             if found <= TOKENS_AT_ONCE:
                 break
             for _ in range(TOKENS_AT_ONCE):
@@ -136,7 +139,7 @@ def short_keys_by_avx512(scratch: Scratch, length: int) -> tuple[int, int]:
     return tokens, long_count
 
 
-_short_keys = short_keys_by_avx512 if avx512.AVAILABLE else short_keys_anywhere
+_short_keys = short_keys_by_avx512 if avx512.AVAILABLE else short_keys_plain
 
 
 @compiled_in_place

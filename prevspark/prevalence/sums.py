@@ -21,7 +21,7 @@ def sums_by_key(keys: Ints, rows: Floats) -> tuple[Ints, Floats]:
     rows = np.ascontiguousarray(rows).view()
     rows.flags.writeable = False
     count = _add_in_order(keys, rows, order, spare, sums)
-    return spare[:count], sums[:count]
+    return spare[:count], sums[:count].copy()  # a view would keep the whole array
 
 
 @compiled_in_place

@@ -11,7 +11,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from prevspark.exceptions import PrevsparkError
-from prevspark.spark.columns import column
+from prevspark.spark.columns import column, quoted
 
 FORMAT_VERSION = 1
 _KEY = "prevspark"
@@ -32,8 +32,14 @@ def stamped(
     carrier = next(name for name in frame.columns if name not in keys)
     notes = {found.name: "" for found in frame.schema if found.metadata.get(_KEY)}
     notes[carrier] = json.dumps(note, default=str)
-    return frame.withColumns(
-        {name: column(name).alias(name, metadata={_KEY: text}) for name, text in notes.items()}
+    # Not `withColumns`, which drops the metadata on Spark Connect.
+    return frame.select(
+        *(
+            column(name).alias(name, metadata={_KEY: notes[name]})
+            if name in notes
+            else quoted(name)
+            for name in frame.columns
+        )
     )
 
 

@@ -19,7 +19,7 @@ def test_each_key_has_its_own_slot_and_others_get_zero(count):
     assert not any(slot_of(*table, key) for key in strangers)
 
 
-def test_keys_that_differ_in_one_bit_are_told_apart():
+def test_keys_that_are_nearly_equal_are_told_apart():
     keys = np.uint64(1) | np.uint64(1) << np.arange(1, 9, dtype=np.uint64) * np.uint64(7)
     table, slots = key_table(keys)
     assert [slot_of(*table, key) for key in keys] == slots.tolist()

@@ -17,8 +17,8 @@ from prevspark.classifiers.texts import MOST_DOCUMENT_BYTES, texts_of
 from prevspark.classifiers.tokeniser import (
     Ngrams,
     scratch_for,
-    short_keys_anywhere,
     short_keys_by_avx512,
+    short_keys_plain,
 )
 from tests import reference
 
@@ -122,7 +122,7 @@ def test_avx512_finds_what_the_plain_path_does(documents):
         parts = scratch.keys[:tokens], scratch.starts[:tokens], scratch.long_tokens[:long]
         return [part.tolist() for part in (*parts, scratch.lasts[:length])]
 
-    assert found_by(short_keys_by_avx512) == found_by(short_keys_anywhere)
+    assert found_by(short_keys_by_avx512) == found_by(short_keys_plain)
 
 
 def test_tfidf_is_the_same_when_there_are_too_many_words_to_remember():
