@@ -1,7 +1,7 @@
 """Documents as a sparse matrix, for training."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,7 @@ from prevspark.classifiers.kernel.texts import texts_of
 from prevspark.classifiers.kernel.tokeniser import Ngrams, scratch_for
 
 _DOCUMENTS_AT_ONCE = 2_000
-
-
-@dataclass(frozen=True)
-class Features:
-    ngrams: Ngrams = Ngrams()  # noqa: RUF009 (a tuple)
-    tfidf: bool = False
-    min_documents: int = 5
+_MIN_DOCUMENTS = 5
 
 
 @dataclass(frozen=True)
@@ -32,25 +26,16 @@ class Vocabulary:
     idf: Floats | None  # None for plain counts
 
     @classmethod
-    def learn(cls, documents: pa.Array, features: Features) -> "Vocabulary":
+    def learn(cls, documents: pa.Array) -> "Vocabulary":
+        """The common words."""
         alphabet = current_alphabet()
         frequency = pd.concat(
             pd.Series(counts.getnnz(axis=0), index=keys)
-            for keys, counts in _counts(documents, alphabet, features.ngrams)
+            for keys, counts in _counts(documents, alphabet, Ngrams())
         )
         frequency = frequency.groupby(level=0).sum()
-        keys = frequency.index.to_numpy(np.uint64)
-        everything = cls(alphabet, features.ngrams, keys, None)
-        return everything.narrowed(frequency.to_numpy(), len(documents), features)[0]
-
-    def narrowed(
-        self, frequency: Ints, documents: int, features: Features
-    ) -> tuple["Vocabulary", Ints]:
-        """What these document frequencies make of the vocabulary, and the columns that it keeps."""
-        # A handful of documents would otherwise be left with no features at all.
-        kept = np.flatnonzero(frequency >= min(features.min_documents, max(1, documents // 20)))
-        idf = 1 + np.log((1 + documents) / (1 + frequency[kept])) if features.tfidf else None
-        return replace(self, keys=self.keys[kept], idf=idf), kept
+        kept = common_words(frequency.to_numpy(), len(documents))
+        return cls(alphabet, Ngrams(), frequency.index.to_numpy(np.uint64)[kept], None)
 
     def counts(self, documents: pa.Array) -> sparse.csr_matrix:
         columns = pd.Index(self.keys)
@@ -64,18 +49,18 @@ class Vocabulary:
             )
         return sparse.vstack(parts, format="csr").sorted_indices()
 
-    def matrix(self, documents: pa.Array) -> sparse.csr_matrix:
-        return self.weighted(self.counts(documents))
 
-    def weighted(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
-        """Counts, or (1 + log count) * IDF with words and characters each at unit length."""
-        if self.idf is None:
-            return counts
-        values = (1 + np.log(counts.data)) * self.idf[counts.indices]
-        block = np.repeat(2 * np.arange(counts.shape[0]), np.diff(counts.indptr))
-        block += (self.keys % 2).astype(np.int8)[counts.indices]
-        values /= np.sqrt(np.bincount(block, values**2))[block]
-        return sparse.csr_matrix((values, counts.indices, counts.indptr), counts.shape)
+def common_words(frequency: Ints, documents: int) -> Ints:
+    return np.flatnonzero(frequency >= least_documents(_MIN_DOCUMENTS, documents))
+
+
+def least_documents(usual: int, documents: int) -> int:
+    """That a feature must occur in. A handful of documents would be left with none by `usual`."""
+    return min(usual, max(1, documents // 20))
+
+
+def inverse_frequency(frequency: Floats, documents: int) -> Floats:
+    return 1 + np.log((1 + documents) / (1 + frequency))
 
 
 def _counts(

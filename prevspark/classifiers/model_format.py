@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from prevspark.classifiers.additive.scorer import AdditiveScorer
 from prevspark.classifiers.linear import LinearScorer
 from prevspark.classifiers.parts import Parts
 from prevspark.classifiers.pipeline import PipelineScorer
@@ -27,8 +28,12 @@ MOST_BYTES = 2 * 10**9
 _HEADER = "prevspark_model"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, TypeError, ValueError)
 
-# By `Parts.classifier`. Every other name is that of a built-in classifier, which is linear.
-SCORERS: dict[str, type[SavedScorer]] = {"scores": GivenScores, "pipeline": PipelineScorer}
+# By the header's `scorer`, or without one by its `classifier`. Any other is plainly linear.
+SCORERS: dict[str, type[SavedScorer]] = {
+    "scores": GivenScores,
+    "pipeline": PipelineScorer,
+    "additive": AdditiveScorer,
+}
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -75,7 +80,8 @@ def from_bytes(data: bytes, source: str, allow_pickle: bool) -> Parts:
             require_intact(np.array_equal(stored["checksum"], _checksum(arrays)), "checksum")
             contents = Stored(header, arrays)
             classes = Classes(tuple(header["classes"]), header["positive_only"])
-            scorer = SCORERS.get(header["classifier"], LinearScorer).from_stored(contents, classes)
+            kind = SCORERS.get(header.get("scorer", header["classifier"]), LinearScorer)
+            scorer = kind.from_stored(contents, classes)
             parts = _parts(contents, classes, scorer)
     except (*_DAMAGE, NotImplementedError, RuntimeError) as error:
         raise PrevsparkError(

@@ -3,25 +3,37 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from prevspark.arrays import Floats, Ints
-from prevspark.classifiers.features import Features, Vocabulary
-from prevspark.classifiers.linear import Coefficients, LinearScorer
+from prevspark.classifiers.linear import LinearScorer
 from prevspark.prevalence.scores import probabilities_from_scores, score_width
 
 _FEWEST_GROUPS = 4
-_MOST_CACHED_VALUES = 10_000_000  # past this, a matrix a fold would take gigabytes
+_MOST_CACHED_BYTES = 20_000_000  # of text; past this, a matrix a fold would take gigabytes
+
+
+class LabelledSet(Protocol):
+    """Documents and their labels, in the form that one kind of classifier learns from."""
+
+    def fold(self, held_out: Ints) -> Callable[[float], Floats]:
+        """For a setting, the scores of these rows from a fit to the others.
+
+        A fold learns its own vocabulary. Otherwise a held-out document would find more of its
+        rare features known than a new one does, and its score would calibrate the model badly.
+        """
+
+    def scorer(self, setting: float) -> LinearScorer:
+        """Fitted to all the rows."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    features: Features
+    prepare: Callable[[pa.Array, Ints], LabelledSet]
     settings: Sequence[float]  # the strongest regularisation first
-    train: Callable[[sparse.csr_matrix, Ints, float], Coefficients]  # matrix, labels, setting
     folds: int = 10
     patience: int | None = 2  # the search stops after this many settings that do worse
     # Choose the setting by how well its scores do once calibrated, and not as they are.
@@ -40,34 +52,19 @@ def train(
     recipe: Recipe, documents: pa.Array, labels: Ints, seed: int, groups: Ints | None = None
 ) -> Trained:
     """`labels` are numbers from 0, and each class has at least two documents."""
-    vocabulary = Vocabulary.learn(documents, recipe.features)
-    counts = vocabulary.counts(documents)
+    labelled = recipe.prepare(documents, labels)
     held_out = stratified_folds(labels, recipe.folds, seed)
 
-    def split(rows: Ints) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
-        # A fold learns its own vocabulary. Otherwise a held-out document would find more of its
-        # rare features known than a new one does, and its score would calibrate the model badly.
-        rest = counts[np.delete(np.arange(len(labels)), rows)]
-        own, kept = vocabulary.narrowed(rest.getnnz(axis=0), rest.shape[0], recipe.features)
-        return own.weighted(rest[:, kept]), own.weighted(counts[rows][:, kept])
-
-    @lru_cache(len(held_out) if counts.nnz < _MOST_CACHED_VALUES else 0)
-    def matrices(fold: int) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
-        return split(held_out[fold])
-
-    def fitted(matrix: sparse.csr_matrix, targets: Ints, setting: float) -> Coefficients:
-        if matrix.shape[1] == 0:
-            log_counts = np.log(np.bincount(labels))
-            return Coefficients.from_class_logits(np.zeros((0, len(log_counts))), log_counts)
-        return recipe.train(matrix, targets, setting)
+    @lru_cache(len(held_out) if documents.nbytes < _MOST_CACHED_BYTES else 0)
+    def scores_of(fold: int) -> Callable[[float], Floats]:
+        return labelled.fold(held_out[fold])
 
     tried: list[tuple[float, Floats]] = []
     best = 0
     for setting in recipe.settings:
         scores = np.empty((len(labels), score_width(int(labels.max()) + 1)))
         for fold, rows in enumerate(held_out):
-            training, unseen = matrices(fold)
-            scores[rows] = fitted(training, np.delete(labels, rows), setting).scores(unseen)
+            scores[rows] = scores_of(fold)(setting)
         loss = calibrated_cross_entropy if recipe.calibrated_choice else cross_entropy
         tried.append((loss(scores, labels), scores))
         # A tie moves on: under the strongest penalties every model is the same empty one.
@@ -79,10 +76,8 @@ def train(
     if groups is not None and (by_group := group_folds(groups, labels, recipe.folds)):
         group_out = out_of_fold.copy()
         for rows in by_group:
-            training, unseen = split(rows)
-            group_out[rows] = fitted(training, np.delete(labels, rows), setting).scores(unseen)
-    scorer = LinearScorer(vocabulary, fitted(vocabulary.weighted(counts), labels, setting))
-    return Trained(scorer.pruned(), setting, out_of_fold, group_out)
+            group_out[rows] = labelled.fold(rows)(setting)
+    return Trained(labelled.scorer(setting), setting, out_of_fold, group_out)
 
 
 def group_folds(groups: Ints, labels: Ints, folds: int) -> list[Ints]:
@@ -130,8 +125,3 @@ def calibrated_cross_entropy(scores: Floats, labels: Ints) -> float:
 def powers_of_two(first: int, last: int) -> list[float]:
     step = 1 if last > first else -1
     return [2.0**power for power in range(first, last + step, step)]
-
-
-def class_word_counts(matrix: sparse.csr_matrix, labels: Ints) -> Floats:
-    """How often each class uses each word, (words, K)."""
-    return matrix.T @ np.eye(labels.max() + 1)[labels]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from prevspark.arrays import Floats, Ints
-from prevspark.classifiers.features import Features, Vocabulary
+from prevspark.classifiers.features import Vocabulary
 from prevspark.classifiers.kernel.tokeniser import Ngrams
 from prevspark.classifiers.scorer import Stored
 from prevspark.prevalence.baselines.readme import ClassProfiles
@@ -31,7 +31,7 @@ class WordProfiles:
     def learn(cls, documents: pa.Array, labels: Ints, seed: int) -> "WordProfiles":
         kept = _at_most_per_class(labels, seed)
         documents, labels = documents.take(kept), labels[kept]
-        vocabulary = Vocabulary.learn(documents, Features())
+        vocabulary = Vocabulary.learn(documents)
         counts = vocabulary.counts(documents)
         frequency = counts.getnnz(axis=0) / len(labels)
         # Gumbel noise on log weights samples without replacement.

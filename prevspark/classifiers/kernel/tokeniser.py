@@ -67,6 +67,12 @@ def _mix(state: Any, value: Any) -> Any:
 
 
 @inlined
+def joined(run: Any, token: Any) -> Any:
+    """The key of a run of tokens with one more."""
+    return _mix(run, token) | _ONE
+
+
+@inlined
 def _append_positions(bits: Any, base: int, positions: Any, count: int) -> int:
     """Writes 16 at a time, needed or not: a loop of varying length mispredicts its exit."""
     total = count + bit_count(bits)
@@ -112,7 +118,8 @@ def _short_keys(scratch: Scratch, length: int) -> tuple[int, int]:
 
 
 @compiled_in_place
-def _word_keys(scratch: Scratch, length: int, words: int) -> int:
+def word_keys(scratch: Scratch, length: int, words: int) -> int:
+    """Key the tokens of the folded text, then its runs of two, and so on. Counts them all."""
     text, _, lasts, starts, long_tokens, keys = scratch
     tokens, long_count = _short_keys(scratch, length)
     # Long tokens are finished apart, to keep a branch out of the loop over all.
@@ -129,7 +136,7 @@ def _word_keys(scratch: Scratch, length: int, words: int) -> int:
     for run in range(2, words + 1):
         longer = count
         for token in range(tokens - run + 1):
-            keys[count] = _mix(keys[shorter + token], keys[token + run - 1]) | _ONE
+            keys[uint64(count)] = joined(keys[uint64(shorter + token)], keys[uint64(token + run - 1)])
             count += 1
         shorter = longer
     return count
@@ -170,7 +177,7 @@ def fold_and_word_keys(
 ) -> tuple[int, int]:
     """Returns the length of the folded text in `scratch`, and the number of keys there."""
     length = fold(data, start, end, alphabet, scratch.text, scratch.kinds)
-    return length, _word_keys(scratch, length, ngrams.words)
+    return length, word_keys(scratch, length, ngrams.words)
 
 
 @inlined

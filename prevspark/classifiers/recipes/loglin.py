@@ -9,15 +9,17 @@ scale * background_w where eta_w = 0, and is otherwise exactly `penalty` away fr
 count. The expected counts must add up to the observed total, which fixes the one unknown, scale.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import log_softmax
 
 from prevspark.arrays import Floats, Ints
-from prevspark.classifiers.features import Features
 from prevspark.classifiers.linear import Coefficients
-from prevspark.classifiers.training import Recipe, class_word_counts, powers_of_two
+from prevspark.classifiers.recipes.word_counts import WordCounts, class_word_counts
+from prevspark.classifiers.training import Recipe, powers_of_two
 
 
 def deviations(counts: Floats, background: Floats, penalty: float) -> Floats:
@@ -33,7 +35,7 @@ def deviations(counts: Floats, background: Floats, penalty: float) -> Floats:
     return np.log(expected(log_scale) / (np.exp(log_scale) * background))
 
 
-def _train(matrix: sparse.csr_matrix, labels: Ints, penalty: float) -> Coefficients:
+def fit(matrix: sparse.csr_matrix, labels: Ints, penalty: float) -> Coefficients:
     counts = class_word_counts(matrix, labels)
     background = counts.sum(axis=1) / counts.sum()
     eta = np.column_stack([deviations(own, background, penalty) for own in counts.T])
@@ -43,4 +45,4 @@ def _train(matrix: sparse.csr_matrix, labels: Ints, penalty: float) -> Coefficie
 
 # The model takes words for independent, so it is far too sure of a long document. By the raw
 # cross-entropy, as in the paper, the best penalty is then one that leaves a dozen words.
-RECIPE = Recipe(Features(), powers_of_two(11, -9), _train, patience=None, calibrated_choice=True)
+RECIPE = Recipe(partial(WordCounts, fit), powers_of_two(11, -9), patience=None, calibrated_choice=True)

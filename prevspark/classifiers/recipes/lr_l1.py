@@ -2,13 +2,15 @@
 
 import inspect
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from prevspark.arrays import Ints
-from prevspark.classifiers.features import Features
 from prevspark.classifiers.linear import Coefficients
+from prevspark.classifiers.recipes.word_counts import WordCounts
 from prevspark.classifiers.training import Recipe, powers_of_two
 
 # scikit-learn 1.8 replaced `penalty` by `l1_ratio`.
@@ -16,7 +18,7 @@ _PENALTY = inspect.signature(LogisticRegression).parameters.get("penalty")
 _L1 = {"penalty": "l1"} if _PENALTY and _PENALTY.default == "l2" else {"l1_ratio": 1.0}
 
 
-def _train(matrix: sparse.csr_matrix, labels: Ints, inverse_penalty: float) -> Coefficients:
+def fit(matrix: sparse.csr_matrix, labels: Ints, inverse_penalty: float) -> Coefficients:
     classes = np.arange(labels.max() + 1)
     targets = classes[1:] if len(classes) == 2 else classes
     fits = [
@@ -30,4 +32,4 @@ def _train(matrix: sparse.csr_matrix, labels: Ints, inverse_penalty: float) -> C
     return Coefficients(weights, bias, one_vs_rest=len(targets) > 1)
 
 
-RECIPE = Recipe(Features(), powers_of_two(-11, 13), _train)
+RECIPE = Recipe(partial(WordCounts, fit), powers_of_two(-11, 13))
