@@ -18,6 +18,7 @@ from prevspark.spark.columns import (
     column,
     numbered,
     output_names,
+    products,
     resolve,
     select_as,
 )
@@ -224,8 +225,8 @@ def _has_values(
 
 def _differences(rows: DataFrame, keys: list[str], same_row: list[str]) -> DataFrame:
     same_model = F.col("model") == F.col("other.model")
-    products = F.zip_with("shared_error", "other.shared_error", operator.mul)
-    shared = F.aggregate(products, F.lit(0.0), lambda total, term: total + F.nvl(term, F.lit(0.0)))
+    terms = products(F.col("shared_error"), F.col("other.shared_error"))
+    shared = F.aggregate(terms, F.lit(0.0), lambda total, term: total + F.nvl(term, F.lit(0.0)))
     same_audit = F.col("audit_fingerprint").eqNullSafe(F.col("other.audit_fingerprint"))
     covariance = F.coalesce(F.when(same_model & same_audit, shared), F.lit(0.0))
 

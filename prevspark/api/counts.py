@@ -19,7 +19,8 @@ STORED_COLUMNS = (*COLUMNS, "model", "weight_column")
 
 def is_counts(rows: DataFrame) -> bool:
     metadata = metadata_of(rows)
-    return metadata is not None and metadata.kind == KIND
+    # The local engine drops the metadata in a union of counts that were made differently.
+    return metadata.kind == KIND if metadata else set(STORED_COLUMNS) <= set(rows.columns)
 
 
 def counts_of_documents(

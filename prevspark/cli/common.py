@@ -1,11 +1,13 @@
 """Options and steps that several commands share."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from prevspark.cli.options import Command, Option, Values, fraction, location, switch, whole
 from prevspark.cli.output import step
 from prevspark.exceptions import PrevsparkError
+from prevspark.spark.local import ENGINE_VARIABLE, ENGINES, LOCAL
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -37,6 +39,12 @@ PERIOD = Option("period", "VALUE", "replace only this period's rows of the outpu
 PERIOD_COLUMN = Option(
     "period-column", "COL", "use only the input rows where this column falls in --period"
 )
+ENGINE = Option(
+    "engine",
+    "NAME",
+    "what runs the job; local needs no Java, and is not for a machine that others use",
+    choices=ENGINES,
+)
 FAIL_ON_ALERTS = Option(
     "fail-on-alerts", "BOOL", "end in an error if an alert is new", switch, False
 )
@@ -63,8 +71,9 @@ def start_spark(command: Command, values: Values) -> "SparkSession":
             refuse_output_in_input(values.input, output)
     places = [getattr(values, option.key) for option in command.options if option.parse is location]
     by_name = any(place and "." in place and may_be_catalog_name(place) for place in places)
-    with step("Starting Spark"):
-        return get_session(lasting_catalog=by_name)
+    is_local = (values.engine or os.environ.get(ENGINE_VARIABLE)) == LOCAL
+    with step("Starting the local engine" if is_local else "Starting Spark"):
+        return get_session(lasting_catalog=by_name, engine=values.engine)
 
 
 def read_input(

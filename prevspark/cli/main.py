@@ -8,9 +8,11 @@ import re
 import sys
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from prevspark.cli import commands
+from prevspark.cli.common import ENGINE
 from prevspark.cli.options import Command, Option, read_options, switch
 from prevspark.cli.output import warnings_as_notes
 from prevspark.exceptions import PrevsparkError, called_from_command_line, suggestion
@@ -59,11 +61,12 @@ def _run(argv: Sequence[str]) -> None:
     values = read_options(command, vars(flags), known)
     try:
         from prevspark.spark.failures import plain_errors
+        from prevspark.spark.session import stopping_sail
     except ImportError as error:
         raise PrevsparkError(
-            f"{error.name} is not installed. Install prevspark with its extra `spark`."
+            f"{error.name} is not installed. Install prevspark with its extra `spark` or `local`."
         ) from error
-    with plain_errors():
+    with stopping_sail(), plain_errors():
         command.run(values)
 
 
@@ -82,7 +85,7 @@ def all_commands() -> dict[str, Command]:
     """Each module of `commands` holds one COMMAND, and imports Spark only when that runs."""
     modules = pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")
     found = [importlib.import_module(module.name).COMMAND for module in modules]
-    return {command.name: command for command in found}
+    return {each.name: replace(each, options=[*each.options, ENGINE]) for each in found}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -10,8 +10,11 @@ from pyspark.sql.types import BooleanType, NumericType, StringType
 from prevspark.exceptions import PrevsparkError, listing, warn
 from prevspark.files.headers import header_key, naming_mistake, spellings
 from prevspark.spark.fields import quoted, with_fields
+from prevspark.spark.local import apart_from_its_scan
 
 ColumnNames = str | Sequence[str] | None
+# Unicode's white space. Java's flag for that, (?U), means something else to the local engine.
+SPACES = r"\s\p{Z}\x85"
 
 
 def as_list(names: ColumnNames) -> list[str]:
@@ -35,7 +38,8 @@ def select_as(frame: DataFrame, names: Mapping[str, str]) -> DataFrame:
     """Select the user's columns (the values) under our own names (the keys)."""
     frame = with_fields(frame, names.values())
     found = resolve(frame, names.values())
-    return frame.select(*(column(found[name]).alias(own) for own, name in names.items()))
+    rows = frame.select(*(column(found[name]).alias(own) for own, name in names.items()))
+    return apart_from_its_scan(rows)
 
 
 def numbered(prefix: str, names: Sequence[str]) -> dict[str, str]:
@@ -61,14 +65,19 @@ def as_number(frame: DataFrame, own: str, name: str) -> Column:
 def is_filled(values: Column) -> Column:
     """Neither null, nor blank, nor NaN."""
     text = values.cast("string")
-    return text.isNotNull() & ~text.rlike(r"(?U)^\s*$") & (text != "NaN")
+    return text.isNotNull() & ~text.rlike(f"^[{SPACES}]*$") & (text != "NaN")
 
 
 def has_text(texts: Column) -> Column:
     """Neither null nor blank. Most texts show it by their first character, which is quick."""
     first = F.ascii(texts)
     is_letter = first.between(33, 126) | first.between(0xA1, 0x167F) | first.between(0x3001, 0xFEFE)
-    return texts.isNotNull() & (is_letter | texts.rlike(r"(?U)[^\s\u200b\ufeff]"))
+    return texts.isNotNull() & (is_letter | texts.rlike(rf"[^{SPACES}\u200b\ufeff]"))
+
+
+def products(first: Column, second: Column) -> Column:
+    """Of two arrays, place by place. The local engine has no `zip_with`."""
+    return F.transform(first, lambda value, place: value * F.get(second, place))
 
 
 def output_names(names: Sequence[str], taken: Iterable[str], prefix: str = "group_") -> list[str]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pyspark.errors import PySparkException
 
 from prevspark.exceptions import PrevsparkError
+from prevspark.spark.local import lacking
 
 SPARK_ERRORS: tuple[type[Exception], ...] = (PySparkException,)
 with suppress(ImportError):  # pyspark-client has no JVM to talk to, and so no py4j
@@ -17,6 +18,7 @@ _BATCH_TOO_LARGE = re.compile(
     r"OversizedAllocationException|org\.apache\.arrow\.memory\.OutOfMemoryException"
     r"|OutOfMemoryError(?s:.*?)org\.apache\.arrow\.vector"
 )
+_SAIL_LACKS = re.compile(r"^(unknown )?function: \w+$|^Internal error: (?=(?s:.*)DataFusion).*")
 _NO_DELTA = (
     "Failed to find the data source: delta",
     "DELTA_CONFIGURE_SPARK_SESSION_WITH_EXTENSION_AND_CATALOG",
@@ -42,6 +44,8 @@ def message_of(error: Exception) -> str:
             "This Spark session has no Delta Lake. Start it with Delta's package, extension and "
             "catalog; conf/spark.properties shows how."
         )
+    if unknown := _SAIL_LACKS.search(text):
+        return str(lacking(f"run this ({unknown[0][:200]})"))
     if missing := re.search(r"No module named '(\w+)'", text):
         return (
             f"The executors do not have {missing[1]}. Install it there, or ship it with --archives."

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import (
     ArrayType,
@@ -18,6 +18,7 @@ from pyspark.sql.types import (
 from prevspark.exceptions import PrevsparkError, listing, shortened, suggestion, warn
 from prevspark.files.headers import spellings
 from prevspark.readings.nested import EACH, naming_hint, splits
+from prevspark.spark.local import apart_from_its_scan, is_local_engine, lacking
 
 _PLACE = re.compile(r"-?\d{1,9}")
 _LONGEST_EXAMPLE = 100_000
@@ -40,6 +41,7 @@ def with_fields(
             for root, steps in splits(name):
                 if len(found := spellings(root, frame.columns)) == 1:
                     frame = frame.select("*", _field(frame, name, found[0], steps).alias(name))
+                    frame = apart_from_its_scan(frame)
                     if must_occur:
                         _require_json(frame, found[0], steps)
                         _require_somewhere(frame, name, found[0])
@@ -61,6 +63,8 @@ def without_vectors(values: Column, kind: DataType) -> tuple[Column, DataType]:
     """A vector of Spark ML as an array."""
     if not isinstance(kind, UserDefinedType):
         return values, kind
+    if is_local_engine(SparkSession.getActiveSession()):
+        raise lacking("read the vectors of Spark ML", "Store them as arrays")
     from pyspark.ml.functions import vector_to_array
 
     return F.when(values.isNotNull(), vector_to_array(values)), ArrayType(DoubleType())

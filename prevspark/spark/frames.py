@@ -6,13 +6,15 @@ from typing import Any
 
 import pandas as pd
 from numpy.typing import NDArray
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from prevspark.exceptions import PrevsparkError, argument
 from prevspark.spark.failures import SPARK_ERRORS, root_cause
+from prevspark.spark.local import is_local_engine
 
+_CHANCE = "prevspark_chance"
 _PLAIN_TYPES = (T.StringType(), T.LongType(), T.DoubleType(), T.BooleanType(), T.BinaryType())
 _TYPES = {kind.simpleString(): kind for kind in (*_PLAIN_TYPES, *map(T.ArrayType, _PLAIN_TYPES))}
 
@@ -28,8 +30,32 @@ def has_rows(frame: DataFrame) -> bool:
     return bool(frame.selectExpr("1").take(1))
 
 
+def thinned(rows: DataFrame, share: float) -> DataFrame:
+    """About this share of the rows, at random."""
+    return _with_chance(rows).where(F.col(_CHANCE) < share).drop(_CHANCE)
+
+
+def any_rows(rows: DataFrame, most: int) -> list[Row]:
+    """Drawn at random from all of them."""
+    return _with_chance(rows).orderBy(_CHANCE).limit(most).drop(_CHANCE).collect()
+
+
+def _with_chance(rows: DataFrame) -> DataFrame:
+    """Not by `rand`, which on the local engine starts again with each batch."""
+    numbered = rows.withColumn(_CHANCE, F.monotonically_increasing_id())
+    return numbered.withColumn(_CHANCE, F.xxhash64(_CHANCE) / 2.0**64 + 0.5)
+
+
+def computed_once(rows: DataFrame) -> DataFrame:
+    """For rows that are shuffled and then used twice. Spark reuses the shuffle; Sail would not."""
+    return rows.localCheckpoint() if is_local_engine(rows.sparkSession) else rows
+
+
 def beside_each_row(rows: DataFrame, one_row: DataFrame) -> DataFrame:
     """A cross join that keeps the partitions of `rows`, however long `one_row` takes to compute."""
+    if is_local_engine(rows.sparkSession):  # its join would interleave the partitions' batches
+        [values] = one_row.collect()
+        return rows.withColumns({name: F.lit(values[name]) for name in one_row.columns})
     is_adaptive = True
     with suppress(*SPARK_ERRORS):  # serverless compute hides the setting, and always adapts
         is_adaptive = (
@@ -69,7 +95,7 @@ def filtered(frame: DataFrame, condition: str) -> DataFrame:
     """The rows that meet a condition in Spark SQL."""
     try:
         rows = frame.where(condition)
-        _ = rows.schema  # Spark Connect looks at the condition only when asked
+        _ = rows.select(F.lit(0)).schema  # Spark Connect looks at a condition only when asked
     except SPARK_ERRORS as error:
         raise PrevsparkError(
             f"{argument('where')} {condition!r} is not valid: {root_cause(error)}"

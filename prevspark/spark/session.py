@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, cast
 from xml.etree import ElementTree
 
 from pyspark.sql import SparkSession
 
-from prevspark.exceptions import PrevsparkError
+from prevspark.exceptions import PrevsparkError, argument, listing
+from prevspark.spark.local import ENGINE_VARIABLE, ENGINES, LOCAL, SPARK, is_local_engine
 
 DELTA_SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -24,27 +25,90 @@ DELTA_SETTINGS = {
 _OWN_APP_NAME = "prevspark-local"
 # Set by spark-submit, Spark Connect and Databricks, which each bring their own configuration.
 _LAUNCHERS = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
+_OF_THE_LOCAL_ENGINE = ("pysail", "deltalake", "grpc", "grpc_status")
+_sail_sessions: list[Any] = []  # the latest
 
 
-def get_session(*, lasting_catalog: bool = False) -> SparkSession:
+def get_session(*, lasting_catalog: bool = False, engine: str | None = None) -> SparkSession:
     """The running session, or else a new local one that can read and write Delta.
 
-    With `lasting_catalog`, a new local session keeps its catalog in the working directory, so
-    that tables written by name are still there for the next one.
+    Args:
+        lasting_catalog: A new local session of Spark keeps its catalog in the working directory,
+            so that tables written by name are still there for the next one.
+        engine: ``spark``, or ``local`` for Sail, which needs no Java and is not for a machine
+            that others use. By default it is what is running, or else the variable
+            PREVSPARK_ENGINE, or else ``spark``.
 
     Example:
         >>> prevspark.get_session().range(3).count()
         3
     """
-    if running := SparkSession.getActiveSession():
+    running, launcher = running_session(), next(filter(os.environ.get, _LAUNCHERS), None)
+    if engine is None and running:
         return running
-    if any(name in os.environ for name in _LAUNCHERS):
+    engine = os.environ.get(ENGINE_VARIABLE) or SPARK if engine is None else engine
+    if engine not in ENGINES:
+        raise PrevsparkError(
+            f"{argument('engine')} and {ENGINE_VARIABLE} take {listing(ENGINES)}, not {engine!r}."
+        )
+    if running and is_local_engine(running) != (engine == LOCAL):
+        raise PrevsparkError(
+            f"A session of another engine than {engine!r} is running, and a process can have only "
+            f"one. Stop it, or leave out {argument('engine')}."
+        )
+    if running:
+        return running
+    if engine == LOCAL:
+        return _start_sail(launcher)
+    if launcher:
         return SparkSession.builder.getOrCreate()
     return start_local({"spark.sql.catalogImplementation": "hive"} if lasting_catalog else {})
 
 
+def running_session() -> SparkSession | None:
+    """That of this thread, or else the local engine's, which is the whole process's."""
+    if _sail_sessions and not _sail_sessions[-1].is_stopped:
+        return cast(SparkSession, _sail_sessions[-1])
+    return SparkSession.getActiveSession()
+
+
+def _start_sail(launcher: str | None) -> SparkSession:
+    if launcher:
+        raise PrevsparkError(
+            f"This process was started for Spark ({launcher} is set), so it cannot use the local "
+            f"engine. Run it with plain Python, or leave out {argument('engine')} and "
+            f"{ENGINE_VARIABLE}."
+        )
+    if missing := [name for name in _OF_THE_LOCAL_ENGINE if find_spec(name) is None]:
+        raise PrevsparkError(
+            f"{missing[0]} is not installed. Install prevspark with its extra `local`."
+        )
+    from prevspark.spark.local.session import LocalSession
+
+    _sail_sessions[:] = [LocalSession()]
+    return cast(SparkSession, _sail_sessions[-1])
+
+
+@contextmanager
+def stopping_sail() -> Iterator[None]:
+    """Stop the local engine at the end, if it was started in here."""
+    before = list(_sail_sessions)
+    try:
+        yield
+    finally:
+        if _sail_sessions != before:
+            _sail_sessions.pop().stop()
+
+
 def is_own_local(spark: SparkSession) -> bool:
-    return not is_connect(spark) and spark.sparkContext.appName == _OWN_APP_NAME
+    if is_connect(spark):
+        return is_local_engine(spark)
+    return spark.sparkContext.appName == _OWN_APP_NAME
+
+
+def shares_our_disk(spark: SparkSession) -> bool:
+    """A Spark Connect server may be on another machine, and have other files."""
+    return is_local_engine(spark) or not is_connect(spark)
 
 
 def catalog_forgets(spark: SparkSession) -> bool:
@@ -71,7 +135,8 @@ def start_local(settings: dict[str, str]) -> SparkSession:
         from delta import configure_spark_with_delta_pip
     except ImportError as error:
         raise PrevsparkError(
-            "delta-spark is not installed. Install prevspark with its extra `spark`."
+            "delta-spark is not installed. Install prevspark with its extra `spark`, or set "
+            f"{argument('engine')} to local."
         ) from error
 
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -134,7 +199,10 @@ def _require_java() -> None:
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
-        raise PrevsparkError(f"Java was not found {where}. Spark needs Java 17: install it.")
+        raise PrevsparkError(
+            f"Java was not found {where}. Spark needs Java 17: install it. Or do without Java: "
+            f"install prevspark with its extra `local`, and set {argument('engine')} to local."
+        )
 
 
 @contextmanager

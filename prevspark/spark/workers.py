@@ -39,6 +39,20 @@ def collect_batches(
     return pa.Table.from_batches([pickle.loads(row[0]) for row in found]) if found else None
 
 
+def streamed(rows: DataFrame) -> Batches:
+    """Any number of rows, through the driver a partition at a time."""
+
+    def packed(batches: Batches) -> Batches:
+        for batch in batches:
+            sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+            with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
+                writer.write_batch(batch)
+            yield pa.RecordBatch.from_pydict({"batch": [sink.getvalue().to_pybytes()]})
+
+    for row in map_batches(rows, packed, "batch binary").toLocalIterator():
+        yield from pa.ipc.open_stream(bytes(row[0]))
+
+
 def freeze_imports() -> None:
     """Hide what has been imported from the garbage collector.
 

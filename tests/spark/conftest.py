@@ -1,4 +1,5 @@
 import fcntl
+import os
 
 import pytest
 
@@ -7,9 +8,15 @@ from prevspark.simulate.reviews import simulate_reviews
 from prevspark.spark.session import start_local
 from tests.java import JAVA_OPTIONS
 
+ON_SAIL = os.environ.get("PREVSPARK_ENGINE") == "local"
+
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
+    if ON_SAIL:
+        yield (session := prevspark.get_session())
+        session.stop()
+        return
     warehouse = tmp_path_factory.mktemp("warehouse")
     settings = {
         "spark.master": "local[2]",

@@ -18,6 +18,7 @@ from prevspark.files.headers import header_key
 from prevspark.prevalence.estimates import Context
 from prevspark.prevalence.trend.panel import TimedAudit
 from prevspark.spark.columns import numbered
+from prevspark.spark.frames import computed_once
 from prevspark.spark.io.model_store import load_model
 from prevspark.spark.prevalence.merging import merged_counts
 from prevspark.spark.session import is_connect
@@ -83,7 +84,7 @@ class Stretches:
 def kept(rows: DataFrame) -> DataFrame:
     """Cached, except through Spark Connect, whose serverless form has no cache."""
     if is_connect(rows.sparkSession):
-        return rows
+        return computed_once(rows)
     # Spark would hand a later run with an equal plan this run's rows, although its files are new.
     return rows.where(F.lit(uuid.uuid4().hex).isNotNull()).persist()
 

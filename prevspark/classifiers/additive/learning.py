@@ -38,7 +38,9 @@ class _Blocks:
     def power(self, exponent: int) -> "_Blocks":
         """Of each value that the three matrices hold."""
         matrices = self.terms, self.words, self.ngrams
-        return _Blocks(*(sparse.csr_matrix((m.data**exponent, m.indices, m.indptr), m.shape) for m in matrices))
+        return _Blocks(
+            *(sparse.csr_matrix((m.data**exponent, m.indices, m.indptr), m.shape) for m in matrices)
+        )
 
     def times(self, by_feature: Floats) -> Floats:
         """(2, documents, columns): the product with each block."""
@@ -77,7 +79,9 @@ class AdditiveSet:
             Coefficients((scale * found.weights)[order], found.bias),
         )
 
-    def _learner(self, rows: Ints) -> tuple[Floats, Design, Floats, Callable[[float], Coefficients]]:
+    def _learner(
+        self, rows: Ints
+    ) -> tuple[Floats, Design, Floats, Callable[[float], Coefficients]]:
         """What is learnt from these rows alone, though its design has all of them.
 
         That is the IDF, which is 0 for a rare feature; the design; the scale of its columns; and

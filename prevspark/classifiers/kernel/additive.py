@@ -166,7 +166,14 @@ def score_additive(
 
 @compiled_in_place
 def _add_terms(
-    keys: Hashes, first: int, after: int, terms: Terms, tally: Tally, sums: Floats, row: int, column: int
+    keys: Hashes,
+    first: int,
+    after: int,
+    terms: Terms,
+    tally: Tally,
+    sums: Floats,
+    row: int,
+    column: int,
 ) -> None:
     (multipliers, known, shift), slots, rows = terms.table, tally.rows, terms.rows
     for at in range(after - first):
@@ -176,7 +183,14 @@ def _add_terms(
 
 @compiled_in_place
 def _add_rows(
-    found: Numbers, count: int, rows: Floats, width: int, tally: Tally, sums: Floats, row: int, column: int
+    found: Numbers,
+    count: int,
+    rows: Floats,
+    width: int,
+    tally: Tally,
+    sums: Floats,
+    row: int,
+    column: int,
 ) -> None:
     """Write the sum of the found rows, each weighed by 1 + log of how often it was found.
 

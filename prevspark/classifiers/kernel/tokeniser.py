@@ -136,7 +136,9 @@ def word_keys(scratch: Scratch, length: int, words: int) -> int:
     for run in range(2, words + 1):
         longer = count
         for token in range(tokens - run + 1):
-            keys[uint64(count)] = joined(keys[uint64(shorter + token)], keys[uint64(token + run - 1)])
+            keys[uint64(count)] = joined(
+                keys[uint64(shorter + token)], keys[uint64(token + run - 1)]
+            )
             count += 1
         shorter = longer
     return count

@@ -45,4 +45,6 @@ def fit(matrix: sparse.csr_matrix, labels: Ints, penalty: float) -> Coefficients
 
 # The model takes words for independent, so it is far too sure of a long document. By the raw
 # cross-entropy, as in the paper, the best penalty is then one that leaves a dozen words.
-RECIPE = Recipe(partial(WordCounts, fit), powers_of_two(11, -9), patience=None, calibrated_choice=True)
+RECIPE = Recipe(
+    partial(WordCounts, fit), powers_of_two(11, -9), patience=None, calibrated_choice=True
+)

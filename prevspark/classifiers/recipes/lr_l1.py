@@ -1,7 +1,6 @@
 """L1 logistic regression on word counts (Keith and O'Connor 2018, section 5.2)."""
 
 import inspect
-
 from functools import partial
 
 import numpy as np

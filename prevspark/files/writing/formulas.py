@@ -2,9 +2,9 @@
 
 import re
 
-_RISKY = r"'*([=+\-@\t\r]|$)"  # an empty text is escaped too, which tells it from a null
+_RISKY = r"'*(?:[=+\-@\t\r]|\n?$)"  # an empty text is escaped too, which tells it from a null
 _NUMBER = re.compile(r"[+-]\d*\.?\d+([eE][+-]?\d+)?")
-ESCAPED = rf"^'(?={_RISKY})"  # the apostrophe that `escaped` adds; Java reads this pattern alike
+ESCAPED = rf"^'({_RISKY})"  # the apostrophe that `escaped` adds, and what follows; for any engine
 
 
 def escaped(text: str) -> str:

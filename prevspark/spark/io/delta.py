@@ -25,6 +25,7 @@ from prevspark.spark.io.locations import (
 )
 from prevspark.spark.io.metadata import attach, metadata_of
 from prevspark.spark.io.plain_strings import with_plain_strings
+from prevspark.spark.local import is_local_engine
 from prevspark.spark.session import catalog_forgets, is_own_local
 from prevspark.tables.audits import SAMPLE_KIND
 from prevspark.tables.likelihoods import KIND as SCORES_KIND
@@ -35,6 +36,7 @@ from prevspark.version import __version__
 Location = str | os.PathLike[str]
 
 _ATTEMPTS = 6
+_OUR_NOTE = '{"prevspark"'
 _LOST_A_RACE = re.compile(
     r"Concurrent\w+Exception|(Protocol|Metadata)ChangedException|TABLE_OR_VIEW_ALREADY_EXISTS"
     r"|DELTA_(CONCURRENT_\w+|PROTOCOL_CHANGED|METADATA_CHANGED|CREATE_TABLE_WITH_NON_EMPTY)"
@@ -78,20 +80,21 @@ def write_table(
     # Lineage belongs to the commit. In the schema it would go on describing the first run.
     rows = attach(with_plain_strings(results), TableMetadata(metadata.kind, metadata.keys))
     if period is not None:
-        rows = _with_period(rows, str(period))
+        period = str(period)
+        rows = _with_period(rows, period)
     note = {"prevspark": __version__, "kind": metadata.kind, "period": period}
     note |= metadata.lineage | dict(lineage or {})
     options = {"userMetadata": json.dumps(note, default=str)}
     if period is not None:
-        options["replaceWhere"] = f"{PERIOD} = {_string_literal(str(period))}"
+        options["replaceWhere"] = f"{PERIOD} = {_string_literal(period)}"
 
     with plain_errors():
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                _write(rows, _as_text(table), options, metadata)
+                _write(rows, _as_text(table), options, metadata, period)
                 break
-            except SPARK_ERRORS as error:
-                if attempt == _ATTEMPTS or not _LOST_A_RACE.search(f"{error!r} {error}"):
+            except (*SPARK_ERRORS, PrevsparkError) as error:
+                if attempt == _ATTEMPTS or not _lost_a_race(error):
                     raise
                 time.sleep(attempt / 2)
     if metadata.kind != "model" and _LOOKS_LIKE_A_FILE.fullmatch(os.fspath(table)):
@@ -99,6 +102,12 @@ def write_table(
             f"{os.fspath(table)!r} is a folder that holds a Delta table, whatever its name. To get "
             "a CSV, xlsx or Parquet file from it, use `export`."
         )
+
+
+def _lost_a_race(error: Exception) -> bool:
+    if isinstance(error, PrevsparkError):
+        return type(error.__cause__).__name__ == "CommitFailedError"  # of deltalake
+    return bool(_LOST_A_RACE.search(f"{error!r} {error}"))
 
 
 def read_table(spark: SparkSession, table: Location, period: str | None = None) -> DataFrame:
@@ -110,11 +119,20 @@ def read_table(spark: SparkSession, table: Location, period: str | None = None) 
 
 def read_lineage(spark: SparkSession, table: Location) -> dict[str, Any]:
     """What prevspark's latest commit to the table recorded, with its time; empty if none did."""
-    history = spark.sql(f"DESCRIBE HISTORY {_sql_name(spark, _as_text(table))}")
-    ours = history.where(F.col("userMetadata").startswith('{"prevspark"'))
-    for commit in ours.orderBy(F.desc("version")).take(1):
-        when = {"table_version": commit["version"], "written": str(commit["timestamp"])}
-        return dict(json.loads(commit["userMetadata"])) | when
+    commits: list[Any]
+    if is_local_engine(spark):
+        from prevspark.spark.io import local_delta
+
+        commits = local_delta.commits(spark_path(spark, _as_text(table)))
+    else:
+        history = spark.sql(f"DESCRIBE HISTORY {_sql_name(spark, _as_text(table))}")
+        ours = history.where(F.col("userMetadata").startswith(_OUR_NOTE))
+        commits = (
+            ours.select("version", "timestamp", "userMetadata").orderBy(F.desc("version")).take(1)
+        )
+    for version, written, note in commits:
+        if note.startswith(_OUR_NOTE):
+            return dict(json.loads(note)) | {"table_version": version, "written": str(written)}
     return {}
 
 
@@ -122,6 +140,10 @@ def find_table(spark: SparkSession, table: str) -> DataFrame | None:
     if is_catalog_name(spark, table):
         name = _sql_name(spark, table)
         return spark.table(name) if spark.catalog.tableExists(name) else None
+    if is_local_engine(spark):
+        from prevspark.spark.io import local_delta
+
+        return local_delta.read(spark, spark_path(spark, table))
     try:
         found = spark.read.format("delta").load(spark_path(spark, table))
         return found if found.columns else None
@@ -153,11 +175,15 @@ def check_output(spark: SparkSession, table: Location) -> DataFrame | None:
     return existing
 
 
-def _write(rows: DataFrame, table: str, options: dict[str, str], metadata: TableMetadata) -> None:
-    spark, by_period = rows.sparkSession, "replaceWhere" in options
+def _write(
+    rows: DataFrame,
+    table: str,
+    options: dict[str, Any],
+    metadata: TableMetadata,
+    period: str | None,
+) -> None:
+    spark, by_period = rows.sparkSession, period is not None
     existing = check_output(spark, table)
-    writer = rows.write.format("delta").mode("overwrite").options(**options)
-    grows = False
     if existing is not None:
         _require_same_shape(table, existing, rows, metadata, by_period)
         # Only scores can be made from a table of their own kind. A stored table has no lineage.
@@ -165,12 +191,17 @@ def _write(rows: DataFrame, table: str, options: dict[str, str], metadata: Table
         if is_new_scores and set(rows.inputFiles()) & set(existing.inputFiles()):
             raise PrevsparkError(f"The output {table!r} is the input. Choose another output.")
         if metadata.kind == SAMPLE_KIND:
-            old_rows = existing.where(options["replaceWhere"]) if by_period else existing
+            old_rows = existing.where(F.col(PERIOD) == period) if by_period else existing
             _require_no_labels_lost(table, old_rows, rows, metadata)
-        grows = len(rows.columns) > len(existing.columns)
-        writer = writer.option("mergeSchema", grows)
+        options = options | {"mergeSchema": len(rows.columns) > len(existing.columns)}
     elif any(_NEEDS_COLUMN_MAPPING.search(name) for name in rows.columns):
-        writer = writer.option("delta.columnMapping.mode", "name")
+        options = options | {"delta.columnMapping.mode": "name"}
+    if is_local_engine(spark):
+        from prevspark.spark.io import local_delta
+
+        local_delta.write(rows, spark_path(spark, table), options, period)
+        return
+    writer = rows.write.format("delta").mode("overwrite").options(**options)
     if by_period:
         # Writers of different partitions do not conflict.
         writer = writer.partitionBy(PERIOD)
@@ -193,7 +224,7 @@ def _write(rows: DataFrame, table: str, options: dict[str, str], metadata: Table
         named = rows.writeTo(_sql_name(spark, table)).option(
             "userMetadata", options["userMetadata"]
         )
-        named.option("mergeSchema", grows).overwrite(replaced)
+        named.option("mergeSchema", options["mergeSchema"]).overwrite(replaced)
 
 
 def _require_same_shape(

@@ -5,12 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from prevspark.arrays import Batches
 from prevspark.exceptions import PrevsparkError, argument, listing
 from prevspark.files.writing.sheets import MOST_XLSX_COLUMNS, MOST_XLSX_ROWS
 from prevspark.files.writing.tables import ENDINGS, PARQUET, XLSX, write_batches
@@ -19,7 +17,7 @@ from prevspark.spark.fields import as_text, with_fields, without_vectors
 from prevspark.spark.io.delta import Location
 from prevspark.spark.io.locations import local_path
 from prevspark.spark.io.metadata import ROW_NAMES, metadata_of
-from prevspark.spark.workers import map_batches
+from prevspark.spark.workers import streamed
 from prevspark.tables.periods import PERIOD
 
 _MOST_MAP_KEYS = 1000
@@ -42,7 +40,7 @@ def write_file(results: DataFrame, path: Path, keep: ColumnNames) -> int:
     if ending == XLSX:
         _require_room(rows, len(names))
     rows = _in_order(rows).select(*(each.alias(f"c{at}") for at, (_, each) in enumerate(flat)))
-    return write_batches(_streamed(rows), names, path)
+    return write_batches(streamed(rows), names, path)
 
 
 def check_export(file: Location, overwrite: bool) -> Path:
@@ -111,15 +109,3 @@ def _in_order(rows: DataFrame) -> DataFrame:
     types = dict(rows.dtypes)
     # This sorts across partitions, so a lazy result's last step is computed twice.
     return rows.orderBy(*(F.to_json(column(n)) if "map<" in types[n] else column(n) for n in names))
-
-
-def _streamed(rows: DataFrame) -> Batches:
-    def packed(batches: Batches) -> Batches:
-        for batch in batches:
-            sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
-            with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
-                writer.write_batch(batch)
-            yield pa.RecordBatch.from_pydict({"batch": [sink.getvalue().to_pybytes()]})
-
-    for row in map_batches(rows, packed, "batch binary").toLocalIterator():
-        yield from pa.ipc.open_stream(bytes(row[0]))

@@ -24,7 +24,9 @@ from prevspark.files.findings import Fault, Findings
 from prevspark.files.plan import make_plans
 from prevspark.files.survey import Request, examined, settle, text_rows
 from prevspark.spark.io.listing import Listing, literal, without_host
+from prevspark.spark.io.local_files import WholeFiles
 from prevspark.spark.io.regular_csv import regular_rows, text_schema
+from prevspark.spark.local import is_local_engine
 from prevspark.spark.shipping import Shipped
 from prevspark.spark.workers import map_batches
 
@@ -36,11 +38,12 @@ _MOST_HEADS_ON_DRIVER = 100
 def read_large(spark: SparkSession, listing: Listing, request: Request) -> DataFrame:
     for file in listing.sizes if listing.is_local else ():
         _refuse_misleading_name(file)
-    blocks = _Blocks(spark, listing)
+    is_local = is_local_engine(spark)
+    blocks = WholeFiles(spark) if is_local else _Blocks(spark, listing)
     dialects = _dialects(blocks, listing, request)
     partitions = listing.partitions(request.columns)
     by_address = {listing.address(file): dialect for file, dialect in dialects.items()}
-    is_flat = not any(partitions.values())
+    is_flat = not (is_local or any(partitions.values()))
     if is_flat and (regular := regular_rows(spark, by_address, request.numeric)) is not None:
         return regular
 
@@ -145,7 +148,9 @@ def _chunks(batches: Batches) -> Iterator[tuple[tuple[str, int], bytes]]:
             yield (uri, int(start)), b"".join(row[2] + b"\n" for row in run)
 
 
-def _dialects(blocks: _Blocks, listing: Listing, request: Request) -> dict[str, Dialect]:
+def _dialects(
+    blocks: _Blocks | WholeFiles, listing: Listing, request: Request
+) -> dict[str, Dialect]:
     def detect(file: str, _: int, chunks: Iterator[bytes]) -> Dialect | Exception | None:
         head = b""
         while len(head) < HEAD_BYTES and (chunk := next(chunks, b"")):

@@ -7,8 +7,6 @@ that file: a Delta commit is the only atomic write that Spark offers on every pl
 import os
 from pathlib import Path
 
-from pyspark.sql import SparkSession
-
 from prevspark.classifiers.model import Model
 from prevspark.classifiers.model_format import MOST_BYTES, from_bytes, is_model, to_bytes
 from prevspark.exceptions import PrevsparkError
@@ -17,7 +15,7 @@ from prevspark.spark.failures import plain_errors
 from prevspark.spark.io.delta import Location, check_output, find_table, write_table
 from prevspark.spark.io.locations import exists, local_path
 from prevspark.spark.io.metadata import with_metadata
-from prevspark.spark.session import get_session
+from prevspark.spark.session import get_session, running_session
 
 
 def save_model(model: Model, path: Location) -> None:
@@ -76,7 +74,7 @@ def load_model(path: Location, *, allow_pickle: bool = False) -> Model:
 
 
 def _local_file(path: Location) -> Path | None:
-    file = local_path(SparkSession.getActiveSession(), os.fspath(path))
+    file = local_path(running_session(), os.fspath(path))
     return None if file is None or (file / "_delta_log").is_dir() else file
 
 

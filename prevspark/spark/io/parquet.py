@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -17,6 +18,8 @@ from prevspark.files.headers import matches, missing_from_some, spellings
 from prevspark.files.listing import FILE_NAME, NOT_IN_FILE_NAME, TEXT_OR_WORKBOOK, base_folder
 from prevspark.spark.failures import SPARK_ERRORS, root_cause
 from prevspark.spark.io.listing import Listing, literal, readings, without_host
+from prevspark.spark.io.local_files import parquet_by_folder
+from prevspark.spark.local import is_local_engine
 
 _NOT_PARQUET = re.compile(
     r"CANNOT_READ_FILE_FOOTER|Could not read footer|is not a Parquet file|UNABLE_TO_INFER_SCHEMA"
@@ -45,6 +48,8 @@ def read_parquet(spark: SparkSession, listing: Listing, wanted: Sequence[str]) -
         _require_same_columns(files, wanted)
     if hidden := [file for file in files if os.path.basename(file).startswith(("_", "."))]:
         raise PrevsparkError(f"Spark would skip {hidden[0]!r} because of its name. Rename it.")
+    if is_local_engine(spark):
+        return parquet_by_folder(spark, listing, wanted, _partition_types(partitions.values()))
     chosen = [listing.path] if listing.is_local and os.path.isdir(listing.path) else files
     paths, base = [literal(listing.address(path)) for path in chosen], listing.address(base)
     # Without partitions, Spark would pass over the files in subfolders.
@@ -71,6 +76,22 @@ def read_parquet(spark: SparkSession, listing: Listing, wanted: Sequence[str]) -
         fields = [StructField(f.name, StringType()) if f.name in as_text else f for f in schema]
         frame = spark.read.options(**options).schema(StructType(fields)).parquet(*paths)
     return with_file_name(frame, base, wanted)
+
+
+def _partition_types(partitions: Iterable[dict[str, str]]) -> dict[str, str]:
+    """As Spark infers them, where that keeps each value as it was typed."""
+    values = defaultdict(set)
+    for key, value in (pair for each in partitions for pair in each.items() if pair[1]):
+        values[key].add(value)
+    types = {}
+    for key, own in values.items():
+        if all(map(_KEPT_AS_TYPED.fullmatch, own)):
+            is_date = {"-" in value[1:] for value in own}
+            if is_date == {False}:
+                types[key] = "int" if all(-(2**31) <= int(v) < 2**31 for v in own) else "bigint"
+            elif is_date == {True}:
+                types[key] = "timestamp" if any(":" in value for value in own) else "date"
+    return types
 
 
 def with_file_name(frame: DataFrame, base: str, wanted: Sequence[str]) -> DataFrame:

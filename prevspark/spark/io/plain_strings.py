@@ -8,11 +8,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
 from prevspark.spark.columns import column, quoted
+from prevspark.spark.local import is_local_engine
 from prevspark.spark.session import is_connect
 
 
 def with_plain_strings(frame: DataFrame) -> DataFrame:
-    if not is_connect(frame.sparkSession):
+    if not is_connect(frame.sparkSession) or is_local_engine(frame.sparkSession):
         return frame
     return frame.select(
         *(

@@ -31,7 +31,7 @@ from prevspark.spark.io.listing import Listing, list_with_spark, literal, refuse
 from prevspark.spark.io.locations import exists, is_catalog_name, local_path, spark_path
 from prevspark.spark.io.parquet import read_parquet, try_parquet, with_file_name
 from prevspark.spark.io.regular_csv import text_schema
-from prevspark.spark.session import is_connect
+from prevspark.spark.session import shares_our_disk
 
 MOST_DRIVER_BYTES = 16 * 2**20
 MOST_WORKBOOK_BYTES = 50 * 2**20
@@ -77,7 +77,7 @@ def _read(spark: SparkSession, source: str, request: Request) -> DataFrame:
             f"{error.filename!r} cannot be read: {error.strerror}. Check its permissions."
         ) from error
     # With Spark Connect, a path that is not here may be on the server.
-    if is_catalog_name(spark, source) or (local and not is_connect(spark)):
+    if is_catalog_name(spark, source) or (local and shares_our_disk(spark)):
         raise _not_found(source, local)
     return _read_remote(spark, source, spark_path(spark, source), request)
 

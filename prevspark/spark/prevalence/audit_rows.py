@@ -164,7 +164,7 @@ def unescaped(audit: DataFrame) -> DataFrame:
     if not all(is_text.values()) or INCLUSION not in is_text:
         return audit
     return audit.select(
-        *(F.regexp_replace(column(name), ESCAPED, "").alias(name) for name in is_text)
+        *(F.regexp_replace(column(name), ESCAPED, "$1").alias(name) for name in is_text)
     )
 
 

@@ -48,7 +48,7 @@ class LabelReading:
             return values
         # One literal, because a column expression for each cell takes a round trip to the JVM.
         changes = F.from_json(F.lit(json.dumps(self.changes)), "map<string,string>")
-        changed = changes[_cell(values, self.kind)]
+        changed = F.try_element_at(changes, _cell(values, self.kind))
         if is_plain and not isinstance(self.kind, StringType):
             return F.when(changed.isNull(), values)
         label = F.coalesce(changed, values) if is_plain else changed

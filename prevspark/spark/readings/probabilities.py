@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 from prevspark.readings import forms
 from prevspark.readings.forms import Form, word_key
 from prevspark.readings.scores import LOG, LOGIT, PERCENT, SUM_TOLERANCE, ScoreReading
-from prevspark.spark.columns import as_number, column
+from prevspark.spark.columns import SPACES, as_number, column
 from prevspark.spark.fields import as_text, quoted, without_vectors
 
 
@@ -73,7 +73,9 @@ def words_and_numbers(rows: DataFrame, names: dict[str, str], form: Form) -> tup
     records = F.from_json(
         F.regexp_replace(text, r"^\s*\[(\s*\[.*\])\s*\]\s*$", "$1"), T.ArrayType(record)
     )
-    return records[label], records[score]
+    return F.transform(records, lambda one: one[label]), F.transform(
+        records, lambda one: one[score]
+    )
 
 
 def place_in(values: Column, value: Column) -> Column:
@@ -92,14 +94,15 @@ def by_place(rows: DataFrame, names: dict[str, str], form: Form, reading: ScoreR
             if form.width == 1
             else _all_scaled(numbers, reading.scale)
         )
-    known = F.array(*(F.lit(word_key(word)) for word in reading.words))
+    keys = [word_key(word) for word in reading.words]
+    known = F.array(*map(F.lit, keys))
 
     def spread(row: Column) -> Column:
         said, values = row["words"], row["numbers"]
         # What the named classes leave over goes to the others in equal parts.
         others = F.greatest(len(reading.words) - F.size(said), F.lit(1))
         rest = F.greatest(1 - _total(values), F.lit(0.0)) / others
-        is_read = (F.size(said) > 0) & (F.size(F.array_except(said, known)) == 0)
+        is_read = (F.size(said) > 0) & F.forall(said, lambda word: word.isin(keys))
         is_read &= (F.size(said) == F.size(values)) & (_total(values) < float("inf"))
 
         def probability(word: Column) -> Column:
@@ -149,7 +152,7 @@ def is_among(text: Column, words: Iterable[str]) -> Column:
 
 
 def _word_key(word: Column) -> Column:
-    bare = F.regexp_replace(word, "(?U)" + forms.AROUND_A_WORD, "")
+    bare = F.regexp_replace(word, forms.AROUND_A_WORD.replace(r"\s", SPACES), "")
     return F.lower(F.regexp_replace(bare, forms.WHOLE_NUMBER, "$1"))
 
 

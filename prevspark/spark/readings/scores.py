@@ -27,6 +27,7 @@ from prevspark.readings.forms import Form, word_key
 from prevspark.readings.scores import LOG, LOGIT, PERCENT, ScoreReading
 from prevspark.spark.columns import column, is_filled
 from prevspark.spark.fields import as_text
+from prevspark.spark.frames import any_rows, thinned
 from prevspark.spark.readings import probabilities
 
 Texts = list[tuple[str | None, ...]]
@@ -44,13 +45,13 @@ def some_texts(rows: DataFrame, names: Sequence[str], place: Place = "first") ->
     Only `anywhere` reads all of the input. `further` reads a hundred times as far as `first`.
     """
     if place == "further":
-        rows = rows.where(F.rand(0) < _SHARE_OF_FURTHER_ROWS)
+        rows = thinned(rows, _SHARE_OF_FURTHER_ROWS)
     texts = [as_text(column(name), rows.schema[name].dataType) for name in names]
     cells = [F.when(is_filled(text), F.substring(text, 1, _LONGEST_CELL)) for text in texts]
     some = rows.select(*(cell.alias(f"cell{at}") for at, cell in enumerate(cells)))
     some = some.where(reduce(operator.or_, (F.col(name).isNotNull() for name in some.columns)))
     most = max(min(_MOST_ROWS, _MOST_CELLS // len(names)), plausibility.FEWEST_TO_JUDGE)
-    found = (some.orderBy(F.rand(0)) if place == "anywhere" else some).take(most)
+    found = any_rows(some, most) if place == "anywhere" else some.take(most)
     return [tuple(row) for row in found], len(found) < most
 
 
@@ -260,7 +261,7 @@ class Scores:
         rows = self.rows.select(F.col("label").cast("string"), values.alias("numbers"))
         is_full = F.size(F.filter("numbers", lambda n: ~F.isnan(n) & n.isNotNull()))
         rows = rows.where(is_filled(F.col("label")) & (is_full == len(reading.classes)))
-        if found := rows.orderBy(F.rand(0)).take(_ROWS_TO_CHECK_ORDER):
+        if found := any_rows(rows, _ROWS_TO_CHECK_ORDER):
             place = {label_key(name): at for at, name in enumerate(reading.classes)}
             matching.check_order(
                 reading,

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType
 
 from prevspark.prevalence.evaluation import METRICS, SETTING
-from prevspark.spark.columns import numbered, select_as
+from prevspark.spark.columns import numbered, products, select_as
 from prevspark.spark.io.metadata import keys_of
 from prevspark.spark.keys import comparable
 from prevspark.tables.groups.rollup import DEPTH
@@ -115,8 +115,8 @@ def _sd_of_gap_to_leader(keys: list[Column]) -> Column:
     order = F.asc_nulls_last("error"), F.col("classifier")
     fit = Window.partitionBy(*keys, "method", "level").orderBy(*order)
     sd, shared = (F.first(name).over(fit) for name in ("sd", "shared_error"))
-    products = F.zip_with("shared_error", shared, operator.mul)
-    variance = F.col("sd") ** 2 + sd**2 - 2 * F.aggregate(products, F.lit(0.0), operator.add)
+    terms = products(F.col("shared_error"), shared)
+    variance = F.col("sd") ** 2 + sd**2 - 2 * F.aggregate(terms, F.lit(0.0), operator.add)
     return F.sqrt(F.abs(variance))  # it can be negative by a rounding error
 
 

@@ -14,7 +14,8 @@ def gathered_by(every: str, times: str) -> Column:
     """The ISO day, week or month of each date in the quoted column `times`. Others stay as text."""
     text = f"CAST({times} AS STRING)"
     day = f"CASE WHEN length({text}) >= 10 THEN try_cast({times} AS DATE) END"
-    week = f"concat(extract(YEAROFWEEK FROM {day}), '-W', lpad(weekofyear({day}), 2, '0'))"
+    thursday = f"date_add({day}, 3 - weekday({day}))"  # whose year is the week's
+    week = f"concat(year({thursday}), '-W', lpad(weekofyear({day}), 2, '0'))"
     period = {"day": f"CAST({day} AS STRING)", "week": week}
     period["month"] = f"substring({period['day']}, 1, 7)"
     return F.expr(f"coalesce({period[every]}, {text})")

@@ -1,0 +1,113 @@
+"""Delta on the local engine, where Sail reads the rows and `deltalake` does the rest.
+
+Sail drops a table's column metadata, has no history, and cannot note anything in a commit.
+"""
+
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake.exceptions import DeltaError, TableNotFoundError
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import to_arrow_type
+
+from prevspark.arrays import Batches
+from prevspark.exceptions import PrevsparkError
+from prevspark.files.listing import on_this_disk
+from prevspark.spark.columns import column
+from prevspark.spark.workers import streamed
+from prevspark.tables.metadata import METADATA_KEY
+from prevspark.tables.periods import PERIOD
+
+
+def read(spark: SparkSession, path: str) -> DataFrame | None:
+    if (table := _table(path)) is None:
+        return None
+    notes = {field.name: field.metadata.get(METADATA_KEY) for field in table.schema().fields}
+    # The version is that of now, so that all the queries of a command see the same rows.
+    rows = spark.read.format("delta").option("versionAsOf", table.version()).load(table.table_uri)
+    return rows.select(
+        *(
+            column(name).alias(name, metadata={METADATA_KEY: note}) if note else column(name)
+            for name, note in notes.items()
+        )
+    )
+
+
+def commits(path: str) -> list[tuple[int, datetime, str]]:
+    """Each one's version, time and note, from the latest back."""
+    history = table.history() if (table := _table(path)) else []
+    return [
+        (each["version"], datetime.fromtimestamp(each["timestamp"] / 1000), each["userMetadata"])
+        for each in history
+        if each.get("userMetadata")
+    ]
+
+
+def write(rows: DataFrame, path: str, options: Mapping[str, Any], period: str | None) -> None:
+    """`options` are those that Spark's writer would be given."""
+    schema = pa.schema(
+        pa.field(
+            field.name,
+            _nullable(to_arrow_type(field.dataType, timezone="UTC")),
+            metadata={METADATA_KEY: note} if (note := field.metadata.get(METADATA_KEY)) else None,
+        )
+        for field in rows.schema
+    )
+    failures: list[BaseException] = []
+
+    def batches() -> Batches:
+        try:
+            for batch in streamed(rows):
+                yield batch.rename_columns(schema.names).cast(schema)
+        except BaseException as failure:  # deltalake would keep only its text
+            failures.append(failure)
+            raise
+
+    literal = "'{}'".format((period or "").replace("'", "''"))
+    try:
+        write_deltalake(
+            _table(path) or _on_disk(path),
+            pa.RecordBatchReader.from_batches(schema, batches()),
+            mode="overwrite",
+            schema_mode="merge" if options.get("mergeSchema") else None,
+            partition_by=None if period is None else [PERIOD],
+            predicate=None if period is None else f"{PERIOD} = {literal}",
+            configuration={key: options[key] for key in options if key.startswith("delta.")},
+            commit_properties=CommitProperties({"userMetadata": options["userMetadata"]}),
+        )
+    except Exception as error:
+        if failures:
+            raise failures[0] from None
+        raise PrevsparkError(f"The table {path!r} was not written: {_first_line(error)}") from error
+
+
+def _nullable(kind: pa.DataType) -> pa.DataType:
+    """As Spark's writer stores every type."""
+    if pa.types.is_map(kind):
+        return pa.map_(_nullable(kind.key_type), _nullable(kind.item_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _nullable(field.type)) for field in kind])
+    return pa.list_(_nullable(kind.value_type)) if pa.types.is_list(kind) else kind
+
+
+def _table(path: str) -> DeltaTable | None:
+    if not os.path.isdir(os.path.join(_on_disk(path), "_delta_log")):
+        return None
+    try:
+        return DeltaTable(_on_disk(path))
+    except TableNotFoundError:
+        return None
+    except (DeltaError, OSError) as error:
+        raise PrevsparkError(f"The table {path!r} cannot be read: {_first_line(error)}") from error
+
+
+def _on_disk(path: str) -> str:
+    return on_this_disk(path) or path
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:600]

@@ -1,0 +1,57 @@
+"""Starting Sail, and stopping it with its session."""
+
+import atexit
+import os
+import signal
+import tempfile
+import threading
+from pathlib import Path
+
+from pysail.spark import SparkConnectServer
+from pyspark.sql.connect.client import DefaultChannelBuilder
+from pyspark.sql.connect.session import SparkSession
+
+from prevspark.spark.local.port import close_to_others
+
+_LOOPBACK = "127.0.0.1"
+_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"  # by which pyspark.sql.functions chooses its kind
+_CHECKPOINTS = "SAIL_EXECUTION__CHECKPOINT__PATH"
+# The one connection must last, and must not go to a proxy.
+_CHANNEL = [("grpc.client_idle_timeout_ms", 2**31 - 1), ("grpc.enable_http_proxy", 0)]
+
+
+class LocalSession(SparkSession):
+    runs_on_sail = True
+
+    def __init__(self) -> None:
+        os.environ.setdefault("RUST_LOG", "info" if os.environ.get("PREVSPARK_DEBUG") else "off")
+        self._scratch = tempfile.TemporaryDirectory(prefix="prevspark-")  # for its owner alone
+        os.environ[_CHECKPOINTS] = Path(self._scratch.name).as_uri()
+        self._server = SparkConnectServer(_LOOPBACK, 0)
+        self._server.start()
+        address = self._server.listening_address
+        assert address is not None
+        super().__init__(DefaultChannelBuilder(f"sc://{_LOOPBACK}:{address[1]}", _CHANNEL))
+        atexit.register(self.stop)
+        self.client.set_retry_policies([])
+        self.client.disable_reattachable_execute()
+        try:
+            _ = self.version  # connects
+            if os.name == "posix":
+                close_to_others(address)
+        except BaseException:
+            self.stop()
+            raise
+        # Sail takes an interrupt for its own, and would end the session under a notebook.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+        os.environ[_CONNECT_MODE] = "1"
+        SparkSession._set_default_and_active_session(self)
+
+    def stop(self) -> None:
+        if self._server.running:
+            atexit.unregister(self.stop)
+            super().stop()
+            os.environ.pop(_CONNECT_MODE, None)
+            self._server.stop()
+            self._scratch.cleanup()
