@@ -24,6 +24,7 @@ from prevspark.files.headers import header_key
 from prevspark.prevalence.estimates import Context
 from prevspark.prevalence.methods import METHODS
 from prevspark.spark.columns import ColumnNames, as_list, numbered, output_names
+from prevspark.spark.frames import computed_once
 from prevspark.spark.io.metadata import with_metadata
 from prevspark.spark.prevalence.estimating import estimates
 from prevspark.spark.prevalence.merging import merged_counts
@@ -118,7 +119,7 @@ class Estimation:
                 documents, model.fingerprint, keys, weight, with_profiles
             )
         else:
-            rows = self._partial_counts(documents)
+            rows = computed_once(self._partial_counts(documents))
         audited, names = self.audited, list(keys)
         results = estimates(rows, names, self._run(weight, len(names), self.methods))
         if self.rollup:

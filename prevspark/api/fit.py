@@ -1,6 +1,5 @@
 """`fit`: labelled documents in, a model out."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -134,7 +133,7 @@ def fit(
     )
     rows = with_plain_labels(rows, label, positive, abstain)
     size = F.lit(0) if score else F.octet_length(F.col("document0").cast("string"))
-    counts = Counter(label_counts(rows, size, label))
+    counts = label_counts(rows, size, label)
     classes = Classes.found_in(counts, positive)
     if classes.positive_only:
         tell_the_rest(counts, classes.names[1])
@@ -153,7 +152,7 @@ def fit(
     values["key"] = key_text(list(keys))
     if inclusion:
         values["inclusion"] = as_number(rows, "inclusion", inclusion)
-    found = collect_labelled(rows, usable, values, wanted)
+    found = collect_labelled(rows, usable, values, wanted, counts.total())
     if inclusion:
         require_probabilities(found["inclusion"].to_numpy(float))
     if score is None:

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.base import clone
-from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from prevspark.arrays import Floats, Ints
@@ -84,6 +82,8 @@ def fit_pipeline(
     dumps: Callable[[Any], bytes],
 ) -> tuple[PipelineScorer, Floats]:
     """The pipeline as a scorer, and its scores of `rows` from fits that had not seen them."""
+    from sklearn.base import clone  # it takes a second, which the default classifier is spared
+
     inputs, labels = pipeline_input(rows, takes_frame), classes.numbers(names)
     if is_fitted(pipeline):
         require_classes(pipeline, classes)
@@ -112,13 +112,10 @@ def fit_pipeline(
 
 
 def areas_under_curve(labelled: LabelledScores) -> Floats:
-    """Each class's AUC against the rest."""
-    return np.array(
-        [
-            roc_auc_score(labelled.labels == k, labelled.probabilities[:, k])
-            for k in range(labelled.class_count)
-        ]
-    )
+    """Each class's AUC against the rest, from the ranks of its rows (Mann and Whitney)."""
+    members = np.eye(labelled.class_count)[labelled.labels]
+    ranks, sizes = pd.DataFrame(labelled.probabilities).rank().to_numpy(), members.sum(axis=0)
+    return ((ranks * members).sum(axis=0) / sizes - (sizes + 1) / 2) / (len(members) - sizes)
 
 
 def warn_if_uninformative(parts: Parts) -> None:

@@ -1,6 +1,8 @@
 """Choosing a classifier's regularisation by cross-validation, and fitting it."""
 
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
@@ -10,9 +12,10 @@ import pyarrow as pa
 
 from prevspark.arrays import Floats, Ints
 from prevspark.classifiers.linear import LinearScorer
-from prevspark.prevalence.scores import probabilities_from_scores, score_width
+from prevspark.prevalence.scores import probabilities_from_scores
 
 _FEWEST_GROUPS = 4
+_MOST_THREADS = 4  # each holds several copies of the weights
 _MOST_CACHED_BYTES = 20_000_000  # of text; past this, a matrix a fold would take gigabytes
 
 
@@ -38,6 +41,7 @@ class Recipe:
     patience: int | None = 2  # the search stops after this many settings that do worse
     # Choose the setting by how well its scores do once calibrated, and not as they are.
     calibrated_choice: bool = False
+    side_by_side: bool = False  # folds may be fitted in threads; liblinear's share one seed
 
 
 @dataclass(frozen=True)
@@ -52,31 +56,33 @@ def train(
     recipe: Recipe, documents: pa.Array, labels: Ints, seed: int, groups: Ints | None = None
 ) -> Trained:
     """`labels` are numbers from 0, and each class has at least two documents."""
-    labelled = recipe.prepare(documents, labels)
+    labelled, is_small = recipe.prepare(documents, labels), documents.nbytes < _MOST_CACHED_BYTES
     held_out = stratified_folds(labels, recipe.folds, seed)
 
-    @lru_cache(len(held_out) if documents.nbytes < _MOST_CACHED_BYTES else 0)
+    @lru_cache(len(held_out) if is_small else 0)
     def scores_of(fold: int) -> Callable[[float], Floats]:
         return labelled.fold(held_out[fold])
 
     tried: list[tuple[float, Floats]] = []
-    best = 0
-    for setting in recipe.settings:
-        scores = np.empty((len(labels), score_width(int(labels.max()) + 1)))
-        for fold, rows in enumerate(held_out):
-            scores[rows] = scores_of(fold)(setting)
-        loss = calibrated_cross_entropy if recipe.calibrated_choice else cross_entropy
-        tried.append((loss(scores, labels), scores))
-        # A tie moves on: under the strongest penalties every model is the same empty one.
-        if tried[-1][0] <= tried[best][0] + 1e-4:
-            best = len(tried) - 1
-        elif recipe.patience is not None and len(tried) - best > recipe.patience:
-            break
-    setting, out_of_fold, group_out = recipe.settings[best], tried[best][1], None
-    if groups is not None and (by_group := group_folds(groups, labels, recipe.folds)):
-        group_out = out_of_fold.copy()
-        for rows in by_group:
-            group_out[rows] = labelled.fold(rows)(setting)
+    best, threads = 0, min(os.cpu_count() or 1, _MOST_THREADS) if recipe.side_by_side else 1
+    with ThreadPoolExecutor(threads) as pool:
+        for setting in recipe.settings:
+            found = pool.map(lambda fold, at=setting: scores_of(fold)(at), range(len(held_out)))
+            scores = np.vstack(list(found))[np.argsort(np.concatenate(held_out))]
+            loss = calibrated_cross_entropy if recipe.calibrated_choice else cross_entropy
+            tried.append((loss(scores, labels), scores))
+            # A tie moves on: under the strongest penalties every model is the same empty one.
+            if tried[-1][0] <= tried[best][0] + 1e-4:
+                best = len(tried) - 1
+            elif recipe.patience is not None and len(tried) - best > recipe.patience:
+                break
+        setting, out_of_fold, group_out = recipe.settings[best], tried[best][1], None
+        if groups is not None and (by_group := group_folds(groups, labels, recipe.folds)):
+            group_out, found = (
+                out_of_fold.copy(),
+                pool.map(lambda rows: labelled.fold(rows)(setting), by_group),
+            )
+            group_out[np.concatenate(by_group)] = np.vstack(list(found))
     return Trained(labelled.scorer(setting), setting, out_of_fold, group_out)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from prevspark.cli.options import Command, Option, Values, fraction, location, switch, whole
@@ -11,6 +12,8 @@ from prevspark.spark.local import ENGINE_VARIABLE, ENGINES, LOCAL
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+_SMALL_INPUT_BYTES = 32 * 2**20
 
 INPUT = Option(
     "input",
@@ -62,7 +65,7 @@ def period_mistakes(values: Values) -> Iterable[str]:
 
 def start_spark(command: Command, values: Values) -> "SparkSession":
     from prevspark.spark.io.locations import may_be_catalog_name, refuse_output_in_input
-    from prevspark.spark.session import get_session
+    from prevspark.spark.session import session_for
 
     # A command that has no output of its own writes its model.
     outputs = [option.key for option in command.options if option.key.endswith("output")]
@@ -73,7 +76,16 @@ def start_spark(command: Command, values: Values) -> "SparkSession":
     by_name = any(place and "." in place and may_be_catalog_name(place) for place in places)
     is_local = (values.engine or os.environ.get(ENGINE_VARIABLE)) == LOCAL
     with step("Starting the local engine" if is_local else "Starting Spark"):
-        return get_session(lasting_catalog=by_name, engine=values.engine)
+        return session_for(values.engine, by_name, _is_small(getattr(values, "input", None)))
+
+
+def _is_small(source: str | None) -> bool:
+    from prevspark.files.listing import local_files, on_this_disk
+
+    with suppress(OSError):  # reading it says what is wrong
+        if source and (path := on_this_disk(source)) and (files := local_files(path)):
+            return sum(map(os.path.getsize, files)) < _SMALL_INPUT_BYTES
+    return source is None  # the demo
 
 
 def read_input(

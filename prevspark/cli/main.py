@@ -1,6 +1,8 @@
 """The `prevspark` command."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -58,6 +60,7 @@ def _run(argv: Sequence[str]) -> None:
         names = [f"--{option.name}" for option in command.options]
         hint = suggestion(unknown[0].partition("=")[0], names)
         raise PrevsparkError(f"{command.name} does not take {' '.join(unknown)!r}.{hint}")
+    atexit.register(gc.freeze)  # collecting all that was imported would take a fifth of a second
     values = read_options(command, vars(flags), known)
     try:
         from prevspark.spark.failures import plain_errors

@@ -37,7 +37,7 @@ def plain_errors() -> Iterator[None]:
 
 def message_of(error: Exception) -> str:
     text = str(error)
-    if ours := re.findall(r"prevspark\.exceptions\.PrevsparkError: (.+)", text):
+    if ours := re.findall(r"(?:prevspark\.exceptions\.|error: )PrevsparkError: (.+)", text):
         return str(ours[-1])
     if any(sign in text for sign in _NO_DELTA):
         return (

@@ -48,7 +48,11 @@ def _with_chance(rows: DataFrame) -> DataFrame:
 
 def computed_once(rows: DataFrame) -> DataFrame:
     """For rows that are shuffled and then used twice. Spark reuses the shuffle; Sail would not."""
-    return rows.localCheckpoint() if is_local_engine(rows.sparkSession) else rows
+    if not is_local_engine(rows.sparkSession):
+        return rows
+    # Through Python, because a checkpoint fails where Sail's plans disagree on what can be null.
+    nullable = [T.StructField(field.name, field.dataType) for field in rows.schema]
+    return rows.mapInArrow(lambda batches: batches, T.StructType(nullable)).localCheckpoint()
 
 
 def beside_each_row(rows: DataFrame, one_row: DataFrame) -> DataFrame:

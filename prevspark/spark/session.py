@@ -25,6 +25,18 @@ DELTA_SETTINGS = {
 _OWN_APP_NAME = "prevspark-local"
 # Set by spark-submit, Spark Connect and Databricks, which each bring their own configuration.
 _LAUNCHERS = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
+# Delta's package would bring 70 MB of second copies, which each start copies and indexes.
+_IN_SPARK_ALREADY = (
+    "com.fasterxml.jackson.core:jackson-databind",
+    "org.apache.hadoop:hadoop-client-api",
+    "org.apache.hadoop:hadoop-client-runtime",
+    "org.apache.logging.log4j:log4j-core",
+    "org.apache.logging.log4j:log4j-slf4j2-impl",
+    "org.apache.parquet:parquet-hadoop",
+    "org.roaringbitmap:RoaringBitmap",
+)
+# The optimising compiler would take a core for as long as a small job runs, and to no purpose.
+_FOR_A_SMALL_JOB = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 _OF_THE_LOCAL_ENGINE = ("pysail", "deltalake", "grpc", "grpc_status")
 _sail_sessions: list[Any] = []  # the latest
 
@@ -43,6 +55,10 @@ def get_session(*, lasting_catalog: bool = False, engine: str | None = None) -> 
         >>> prevspark.get_session().range(3).count()
         3
     """
+    return session_for(engine, lasting_catalog)
+
+
+def session_for(engine: str | None, lasting_catalog: bool, is_small: bool = False) -> SparkSession:
     running, launcher = running_session(), next(filter(os.environ.get, _LAUNCHERS), None)
     if engine is None and running:
         return running
@@ -62,7 +78,10 @@ def get_session(*, lasting_catalog: bool = False, engine: str | None = None) -> 
         return _start_sail(launcher)
     if launcher:
         return SparkSession.builder.getOrCreate()
-    return start_local({"spark.sql.catalogImplementation": "hive"} if lasting_catalog else {})
+    settings = {"spark.sql.catalogImplementation": "hive"} if lasting_catalog else {}
+    return start_local(
+        settings | ({"spark.driver.defaultJavaOptions": _FOR_A_SMALL_JOB} if is_small else {})
+    )
 
 
 def running_session() -> SparkSession | None:
@@ -179,20 +198,28 @@ def maven_mirror(settings: Path) -> str | None:
 
 def _local_settings() -> dict[str, str]:
     cores = os.cpu_count() or 1
-    return DELTA_SETTINGS | {
-        "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{max(2, cores // 2)}g"),
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        # It notes the caller of every column expression, at five round trips to the JVM each.
-        "spark.python.sql.dataFrameDebugging.enabled": "false",
-        # Each Delta command runs much the same queries, and these let them share compiled code.
-        "spark.sql.codegen.cache.maxEntries": "2000",
-        "spark.sql.artifact.isolation.enabled": "false",
-        # The defaults, 200 and 50, are meant for clusters. Spark joins small partitions into a
-        # task for each core, and with fewer than these the tasks come out uneven.
-        "spark.sql.shuffle.partitions": str(8 * cores),
-        "spark.databricks.delta.snapshotPartitions": "1",
-    }
+    forks = (
+        {"spark.python.daemon.module": "prevspark.spark.daemon"} if sys.platform == "linux" else {}
+    )
+    return (
+        DELTA_SETTINGS
+        | forks
+        | {
+            "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", f"{max(2, cores // 2)}g"),
+            "spark.jars.excludes": ",".join(_IN_SPARK_ALREADY),
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            # It notes the caller of every column expression, at five round trips to the JVM each.
+            "spark.python.sql.dataFrameDebugging.enabled": "false",
+            # Each Delta command runs much the same queries, and these let them share compiled code.
+            "spark.sql.codegen.cache.maxEntries": "2000",
+            "spark.sql.artifact.isolation.enabled": "false",
+            # The defaults, 200 and 50, are meant for clusters. Spark joins small partitions into a
+            # task for each core, and with fewer than these the tasks come out uneven.
+            "spark.sql.shuffle.partitions": str(8 * cores),
+            "spark.databricks.delta.snapshotPartitions": "1",
+        }
+    )
 
 
 def _require_java() -> None:

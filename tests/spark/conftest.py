@@ -1,14 +1,12 @@
 import fcntl
-import os
 
 import pytest
 
 import prevspark
 from prevspark.simulate.reviews import simulate_reviews
 from prevspark.spark.session import start_local
+from tests.engines import ON_SAIL
 from tests.java import JAVA_OPTIONS
-
-ON_SAIL = os.environ.get("PREVSPARK_ENGINE") == "local"
 
 
 @pytest.fixture(scope="session")

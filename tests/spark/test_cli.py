@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.engines import spark_only
 import prevspark
 from prevspark.cli.main import main
 from prevspark.spark.io.delta import read_lineage, read_table
@@ -95,6 +96,7 @@ def test_a_refusal_on_an_executor_is_one_line(spark, files):
     assert not list(files.glob("out/_delta_log/*.json"))
 
 
+@spark_only
 def test_a_new_process_starts_quietly_and_keeps_its_catalog(spark, files):
     launched_here = ("PYSPARK_GATEWAY_PORT", "PYSPARK_GATEWAY_SECRET")
     env = {name: value for name, value in os.environ.items() if name not in launched_here}

@@ -9,6 +9,7 @@ import pytest
 from pyspark.sql import functions as F
 from scipy.special import expit
 
+from tests.engines import spark_only
 import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.classifiers.fitting import areas_under_curve
@@ -69,7 +70,7 @@ FORMS = [
     {"score": "vector", **ORDER},
     {"score": "by_name"},
     {"score": "top"},
-    {"score": "printed"},
+    pytest.param({"score": "printed"}, marks=spark_only, id="printed"),
     {"score": "ranked"},
     {"score": "score", "predicted": "label"},
     {"score": ["LABEL_1", "LABEL_0"], "score_classes": "LABEL_0=complaint,LABEL_1=praise"},

@@ -19,7 +19,7 @@ def rows(spark):
     return spark.range(80, numPartitions=1).selectExpr(
         "id",
         "concat('=Hotel ', id % 5) AS hotel",
-        f"array({days})[int(id % 4)] AS day",
+        f"get(array({days}), int(id % 4)) AS day",
         "(id % 10 + 0.5d) / 10 AS p",
     )
 

@@ -5,6 +5,7 @@ import time
 import pandas as pd
 import pytest
 
+from tests.engines import spark_only
 import prevspark
 from prevspark import PrevsparkError
 from prevspark.spark.io import sources
@@ -24,6 +25,7 @@ def other_default(spark, tmp_path):
 
 
 @pytest.mark.usefixtures("other_default")
+@spark_only
 def test_a_file_uri_is_local_whatever_the_default_file_system(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "MOST_DRIVER_BYTES", 0)
     TABLE.to_parquet(tmp_path / "all.parquet")
@@ -36,6 +38,7 @@ def test_a_file_uri_is_local_whatever_the_default_file_system(spark, tmp_path, m
     assert prevspark.read_source(spark, "/elsewhere/all.parquet").count() == 20
 
 
+@spark_only
 def test_a_name_with_hyphens_is_a_catalog_table_and_never_a_folder(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     spark.range(3).createOrReplaceGlobalTempView("`my-rows`")
@@ -47,6 +50,7 @@ def test_a_name_with_hyphens_is_a_catalog_table_and_never_a_folder(spark, tmp_pa
 
 
 @pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning")
+@spark_only
 def test_a_columns_default_stays_with_its_own_table(spark):
     spark.sql("CREATE SCHEMA IF NOT EXISTS defaults")
     spark.sql("CREATE TABLE defaults.documents (shop STRING DEFAULT 'a', p DOUBLE) USING parquet")

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.engines import ON_SAIL, spark_only
 from prevspark.exceptions import PrevsparkError, PrevsparkWarning
 from prevspark.spark.columns import as_number
 from prevspark.spark.io import sources
@@ -19,6 +20,10 @@ CLEAN = b'id,text\n007,"a, ""b""\nc"\n8,NA\n'
 ROWS = [("007", 'a, "b"\nc'), ("8", "NA")]
 MANY = [(f"{n:05}", f"word {n}") for n in range(2000)]
 LINES = [f"{key},{text}\n" for key, text in MANY]
+
+
+def plan_of(frame):
+    return frame._jdf.queryExecution().executedPlan().toString()
 
 
 def rows(spark, source, **request):
@@ -109,6 +114,7 @@ def test_parquet_files_that_spark_would_misread_are_refused(spark, tmp_path):
 
 
 @pytest.mark.usefixtures("mounts")
+@spark_only
 def test_delta_and_catalog_tables(spark, tmp_path):
     spark.range(2).write.format("delta").save(str(tmp_path))
     assert rows(spark, tmp_path) == [(0,), (1,)]
@@ -139,6 +145,7 @@ def test_refusals(spark, tmp_path, name, message):
 
 
 @pytest.mark.usefixtures("mounts")
+@spark_only
 def test_paths_that_only_spark_can_reach(spark, tmp_path, monkeypatch):
     assert rows(spark, remote(save(tmp_path / "my [1].csv", CLEAN))) == ROWS
     save(tmp_path / "parquet/a", {"n": [1]})
@@ -162,8 +169,9 @@ def test_a_large_file_is_split_and_its_blank_rows_are_counted(spark, tmp_path):
         frame = read_source(spark, str(save(tmp_path / "big [1].csv", text)), columns=["text"])
     ours = [str(note.message) for note in notes if note.category is PrevsparkWarning]
     assert "blank rows left out: 2 (the first at line 1503)" in ours[-1]
-    assert frame.rdd.getNumPartitions() > 1
-    assert "Exchange" not in frame._jdf.queryExecution().executedPlan().toString()
+    if not ON_SAIL:
+        assert frame.rdd.getNumPartitions() > 1
+        assert "Exchange" not in plan_of(frame)
     assert sorted(map(tuple, frame.collect())) == MANY
 
 
@@ -225,7 +233,7 @@ def test_spark_parses_a_regular_file_and_changes_no_cell(spark, tmp_path, separa
         writer = csv.writer(file, delimiter=separator, lineterminator=newline)
         writer.writerows([("id", "my.text", "label"), *table])
     frame = read_source(spark, str(tmp_path / "big.csv"), columns=["id"])
-    assert "MapInArrow" not in frame._jdf.queryExecution().executedPlan().toString()
+    assert ON_SAIL or "MapInArrow" not in plan_of(frame)
     expected = [tuple(cell or None for cell in row) for row in table]
     assert Counter(map(tuple, frame.collect())) == Counter(expected)
     last = Counter(row.label for row in frame.select("label").collect())
@@ -247,8 +255,7 @@ def test_spark_parses_a_regular_file_and_changes_no_cell(spark, tmp_path, separa
 def test_one_irregular_line_keeps_a_file_from_sparks_parser(spark, tmp_path, last, row):
     path = save(tmp_path / "big.csv", "text,p\n" + "a,0.25\n" * 300 + last)
     frame = read_source(spark, str(path), numeric=["p"])
-    by_spark = "MapInArrow" not in frame._jdf.queryExecution().executedPlan().toString()
-    assert by_spark == (last == "a,1e-3\n")
+    assert ON_SAIL or ("MapInArrow" not in plan_of(frame)) == (last == "a,1e-3\n")
     assert list(map(tuple, frame.collect())) == [("a", "0.25")] * 300 + [row] * bool(row)
 
 

@@ -6,12 +6,17 @@ from datetime import date, datetime
 import pytest
 from pyspark.sql import functions as F
 
+from tests.engines import ON_SAIL, spark_only
 import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.spark.io.delta import read_lineage, read_table, write_table
 from prevspark.spark.io.metadata import metadata_of, with_metadata
 from prevspark.spark.io.periods import note_rows_of_no_period, rows_of_period
 from prevspark.tables.periods import overlapping
+
+by_path_and_name = pytest.mark.parametrize(
+    "by_name", [pytest.param(False, id="path"), pytest.param(True, id="catalog", marks=spark_only)]
+)
 
 
 def results(spark, *values, key="g"):
@@ -43,7 +48,7 @@ def test_another_delta_reader_sees_the_rows_and_the_lineage(documents, model, tm
 
 
 @pytest.mark.filterwarnings("ignore:This session's catalog is in memory")
-@pytest.mark.parametrize("by_name", [False, True], ids=["path", "catalog"])
+@by_path_and_name
 def test_a_rerun_replaces_its_own_period_in_one_commit(spark, tmp_path, setting, by_name):
     setting("spark.sql.sources.partitionOverwriteMode", "dynamic")
     table, odd = "default.by_period" if by_name else str(tmp_path), "it's \\ $x' OR '1'='1"
@@ -60,7 +65,7 @@ def test_a_rerun_replaces_its_own_period_in_one_commit(spark, tmp_path, setting,
     assert (lineage["table_version"], lineage["period"], lineage["model"]) == (3, odd, "abc")
 
 
-@pytest.mark.parametrize("by_name", [False, True], ids=["path", "catalog"])
+@by_path_and_name
 def test_without_a_period_the_whole_table_is_replaced(spark, tmp_path, by_name):
     table, key = "fresh_schema.whole" if by_name else str(tmp_path), "my (odd) group's a.b"
     with pytest.warns(PrevsparkWarning, match="will forget") if by_name else nullcontext():
@@ -103,7 +108,7 @@ def test_a_table_of_another_shape_and_a_failing_job_leave_the_table_as_it_was(sp
 
 @pytest.mark.filterwarnings("ignore:This session's catalog is in memory")
 @pytest.mark.parametrize("period", [None, "b"])
-@pytest.mark.parametrize("by_name", [False, True], ids=["path", "catalog"])
+@by_path_and_name
 def test_a_table_gains_our_new_columns_in_the_same_commit(spark, tmp_path, by_name, period):
     table = f"default.growing_{period}" if by_name else str(tmp_path)
     write_table(results(spark, 1), table, period=period and "a")
@@ -126,9 +131,10 @@ def test_a_place_that_holds_something_else_is_refused_and_untouched(spark, tmp_p
     (tmp_path / "folder").mkdir()
     (tmp_path / "folder" / "notes.txt").write_text("mine")
     spark.range(1).write.format("delta").save(str(tmp_path / "theirs"))
-    spark.range(1).write.format("parquet").saveAsTable("default.theirs")
+    if not ON_SAIL:
+        spark.range(1).write.format("parquet").saveAsTable("default.theirs")
     before = sorted(tmp_path.rglob("*"))
-    for place in ("folder", "folder/notes.txt", "theirs", None):
+    for place in ("folder", "folder/notes.txt", "theirs", *[None] * (not ON_SAIL)):
         with pytest.raises(PrevsparkError, match="did not write, and was left untouched"):
             write_table(results(spark, 1), tmp_path / place if place else "default.theirs")
     assert sorted(tmp_path.rglob("*")) == before

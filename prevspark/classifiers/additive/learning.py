@@ -29,7 +29,7 @@ _NGRAM_SCALE = 0.75
 
 @dataclass(frozen=True)
 class _Blocks:
-    """Documents by features. The block of n-grams is `words` times `ngrams`, and is never formed."""
+    """Documents by features. The n-grams' block, `words` times `ngrams`, is never formed."""
 
     terms: sparse.csr_matrix  # documents by words and phrases
     words: sparse.csr_matrix  # documents by words, even the rarest

@@ -31,6 +31,7 @@ _UNSPACED_SCRIPTS = (
 _VARIATION_SELECTORS = range(0xFE00, 0xFE10)
 _STRAIGHT_QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"'}
 _ZERO_WIDTH_SPACE = "\u200b"
+_BLOCK, _UNIFORM_FROM = 256, 0x3400  # from there, the scripts above begin and end with a block
 
 
 def fold(character: str) -> str:
@@ -54,8 +55,17 @@ def kind_of(character: str) -> int:
 
 @functools.cache
 def current_alphabet() -> Alphabet:
-    def entry(code_point: int) -> int:
-        folded = fold(chr(code_point))
-        return (ord(folded) - code_point) << KIND_BITS | kind_of(folded)
+    def entry(character: str) -> int:
+        folded = fold(character)
+        return (ord(folded) - ord(character)) << KIND_BITS | kind_of(folded)
 
-    return np.fromiter(map(entry, range(SIZE)), dtype=np.int32, count=SIZE)
+    entries = []
+    for first in range(0, SIZE, _BLOCK):
+        block = "".join(map(chr, range(first, first + _BLOCK)))
+        # Most blocks are all Han, all Hangul or all unassigned, and one character speaks for them.
+        is_uniform = len(set(map(unicodedata.category, block))) == 1 and first >= _UNIFORM_FROM
+        if is_uniform and unicodedata.normalize("NFKC", block).casefold() == block:
+            entries += [entry(block[0])] * _BLOCK
+        else:
+            entries += map(entry, block)
+    return np.array(entries, dtype=np.int32)

@@ -5,24 +5,24 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 
 from prevspark.arrays import Ints
 from prevspark.classifiers.linear import Coefficients
 from prevspark.classifiers.recipes.word_counts import WordCounts
 from prevspark.classifiers.training import Recipe, powers_of_two
 
-# scikit-learn 1.8 replaced `penalty` by `l1_ratio`.
-_PENALTY = inspect.signature(LogisticRegression).parameters.get("penalty")
-_L1 = {"penalty": "l1"} if _PENALTY and _PENALTY.default == "l2" else {"l1_ratio": 1.0}
-
 
 def fit(matrix: sparse.csr_matrix, labels: Ints, inverse_penalty: float) -> Coefficients:
+    from sklearn.linear_model import LogisticRegression
+
+    # scikit-learn 1.8 replaced `penalty` by `l1_ratio`.
+    penalty = inspect.signature(LogisticRegression).parameters.get("penalty")
+    l1 = {"penalty": "l1"} if penalty and penalty.default == "l2" else {"l1_ratio": 1.0}
     classes = np.arange(labels.max() + 1)
     targets = classes[1:] if len(classes) == 2 else classes
     fits = [
         LogisticRegression(
-            C=inverse_penalty, solver="liblinear", max_iter=1000, random_state=0, **_L1
+            C=inverse_penalty, solver="liblinear", max_iter=1000, random_state=0, **l1
         ).fit(matrix, labels == target)
         for target in targets
     ]

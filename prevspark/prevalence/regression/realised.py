@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, ndtri
 
 from prevspark.arrays import Floats
 from prevspark.prevalence.histograms import Histograms
@@ -18,7 +18,8 @@ _WEIGHTS = _GAPS * (1 + _NODES**2 / (_TAIL_FREEDOM - 2)) ** (-(_TAIL_FREEDOM + 1
 _WEIGHTS /= _WEIGHTS.sum()
 _LEFT = np.clip(np.searchsorted(ANCHORS, _NODES) - 1, 0, len(ANCHORS) - 2)
 _PART = (_NODES - ANCHORS[_LEFT]) / np.diff(ANCHORS)[_LEFT]
-_HALVINGS = 20
+_MOST_STEPS = 80
+_NEAR = 2e-3  # in standard deviations; the step from there leaves about its square
 _CURVE_EDGES = (np.arange(1, 999) + 0.5) / 1000
 
 
@@ -107,20 +108,55 @@ class Blend:
         return np.sum([weight * part.below(share) for weight, part in self.parts], axis=0)
 
     def quantile(self, probability: float) -> Floats:
-        """By bisection from a fixed bracket, so that quantiles never cross."""
-        low = np.min([(p.centres - 8 * p.sds).min(axis=-1) for _, p in self.parts], axis=0)
-        high = np.max([(p.centres + 8 * p.sds).max(axis=-1) for _, p in self.parts], axis=0)
-        width = high - low
-        for _ in range(_HALVINGS):
-            width = width / 2
-            low = np.where(self.below(low + width) < probability, low + width, low)
-        return np.clip(low + width / 2, 0, 1)
+        each = [
+            np.broadcast_arrays(
+                part.centres, part.sds, np.asarray(weight)[..., None] * part.weights
+            )
+            for weight, part in self.parts
+        ]
+        nodes = np.concatenate(each, axis=-1)
+        found = _quantile(*nodes.reshape(3, -1, nodes.shape[-1]), probability)
+        return np.clip(found, 0, 1).reshape(nodes.shape[1:-1])
 
     def curve(self, start: Floats | float = 0.0, span: Floats | float = 1.0) -> Floats:
         """The mass of start + span * share at 0.001, ..., 0.999. The ends take what lies beyond."""
         edges = (np.asarray((edge - start) / np.maximum(span, 1e-12)) for edge in _CURVE_EDGES)
         below = [np.where(edge < 0, 0, np.where(edge > 1, 1, self.below(edge))) for edge in edges]
         return np.maximum(np.diff(np.stack(below, axis=-1), prepend=0.0, append=1.0), 0)
+
+
+def _quantile(centres: Floats, sds: Floats, weights: Floats, probability: float) -> Floats:
+    """Of each row's mixture of normals, whatever the other rows are.
+
+    By Newton's method on the normal score, which is nearly linear in the share. A step that would
+    leave the bracket, or that follows one of little use, gives way to bisection.
+    """
+    target, mean = ndtri(probability), _average(centres, weights)
+    ends = centres + target * sds
+    low, high = ends.min(axis=-1), ends.max(axis=-1)
+    sd = np.sqrt(_average((centres - mean[:, None]) ** 2 + sds**2, weights))
+    found = np.clip(mean + target * sd, low, high)
+    rows, before = np.arange(len(found)), np.full(len(found), np.inf)
+    for _ in range(_MOST_STEPS):
+        share = found[rows]
+        scores = (share[:, None] - centres) / sds
+        score = ndtri(np.clip(_average(ndtr(scores), weights), 1e-300, 1 - 1e-16))
+        slope = _average(
+            np.exp(np.minimum((score[:, None] ** 2 - scores**2) / 2, 700)) / sds, weights
+        )
+        miss = score - target
+        low, high = np.where(miss < 0, share, low), np.where(miss < 0, high, share)
+        newton = share - miss / np.maximum(slope, 1e-200)
+        is_sound = (low <= newton) & (newton <= high) & (np.abs(miss) < before / 2)
+        found[rows] = np.where(is_sound, newton, (low + high) / 2)
+        before = np.where(is_sound, np.abs(miss), np.inf)
+        is_open = ~(is_sound & (np.abs(miss) < _NEAR)) & (high > low)
+        if not is_open.any():
+            break
+        if not is_open.all():
+            rows, low, high, before = rows[is_open], low[is_open], high[is_open], before[is_open]
+            centres, sds, weights = centres[is_open], sds[is_open], weights[is_open]
+    return found
 
 
 def attainable(share: Floats, histograms: Histograms) -> Floats:

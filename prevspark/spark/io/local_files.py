@@ -75,9 +75,12 @@ def parquet_by_folder(
         # As URIs, so that no character of a name is taken for a wildcard.
         rows = spark.read.parquet(*(Path(file).as_uri() for file in files))
         parts.append(rows.select("*", *(value.alias(name) for name, value in added.items())))
-    while parts[1:]:  # in pairs, because a deep plan overflows the stack
-        pairs_of_parts = zip(parts[::2], parts[1::2], strict=False)
-        parts = [a.unionByName(b, allowMissingColumns=True) for a, b in pairs_of_parts] + parts[
-            len(parts) // 2 * 2 :
-        ]
-    return parts[0]
+    return _united(parts)
+
+
+def _united(parts: list[DataFrame]) -> DataFrame:
+    """By halves, because a deep plan overflows the stack."""
+    if len(parts) == 1:
+        return parts[0]
+    first, second = _united(parts[: len(parts) // 2]), _united(parts[len(parts) // 2 :])
+    return first.unionByName(second, allowMissingColumns=True)

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from prevspark.prevalence.methods import METHODS
-from prevspark.spark.frames import beside_each_row, computed_once, schema_of
+from prevspark.spark.frames import beside_each_row, schema_of
 from prevspark.spark.keys import key_text
 from prevspark.spark.prevalence.merging import gathered, with_sibling_sums
 from prevspark.spark.shipping import Shipped
@@ -20,7 +20,6 @@ _IDS_PER_PARTITION = 2**33  # in monotonically_increasing_id
 
 def estimates(counts: DataFrame, keys: list[str], run: Run) -> DataFrame:
     """The columns `keys`, and then those of the prevalence table."""
-    counts = computed_once(counts) if run.pooling_methods else counts
     is_nested = len(keys) > 1 and any(METHODS[name].uses_siblings for name in run.methods)
     rows = with_sibling_sums(counts, keys, run.packing) if is_nested else gathered(counts, keys)
     if not run.pooling_methods:

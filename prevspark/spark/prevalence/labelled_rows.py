@@ -1,5 +1,7 @@
 """Bringing the labelled set, which is small, to the driver."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 from pyspark.sql import Column, DataFrame
@@ -17,11 +19,12 @@ MOST_ROWS = 200_000
 MOST_BYTES = 200_000_000
 
 
-def label_counts(rows: DataFrame, size: Column, name: str) -> dict[object, int]:
+def label_counts(rows: DataFrame, size: Column, name: str) -> Counter[object]:
     """How often each value of the column `label` occurs. Refuses a set that is too large."""
-    # The limit makes the refusal quick when the whole corpus was given by mistake.
-    labelled = rows.where(has_label()).select("label", size.alias("size")).limit(MOST_ROWS + 1)
-    found = labelled.groupBy("label").agg(F.count("*"), F.sum("size")).collect()
+    by_label = rows.groupBy(F.when(has_label(), F.col("label")).alias("label"))
+    found = by_label.agg(F.count("*"), F.sum(size)).limit(MOST_ROWS + 2).collect()
+    unlabelled = sum(row[1] for row in found if row[0] is None)
+    found = [row for row in found if row[0] is not None]
     total, total_size = sum(row[1] for row in found), sum(row[2] or 0 for row in found)
     if total > MOST_ROWS or total_size > MOST_BYTES:
         raise PrevsparkError(
@@ -33,7 +36,8 @@ def label_counts(rows: DataFrame, size: Column, name: str) -> dict[object, int]:
             f"No row has a label in {name!r}. Check {argument('input', 'the input')} and "
             f"{argument('label')}."
         )
-    return {row[0]: row[1] for row in found}
+    _note_left_out(unlabelled, "label")
+    return Counter({row[0]: row[1] for row in found})
 
 
 def has_label() -> Column:
@@ -41,21 +45,25 @@ def has_label() -> Column:
 
 
 def collect_labelled(
-    rows: DataFrame, usable: Column, values: dict[str, Column], wanted: str
+    rows: DataFrame, usable: Column, values: dict[str, Column], wanted: str, labelled: int
 ) -> pd.DataFrame:
-    """`label` and `values` of the usable rows, in an order that partitioning does not affect."""
-    state = F.when(~has_label(), "no label").when(~usable, f"no {wanted}")
-    left_out = rows.groupBy(state.alias("state")).count().collect()
-    if all(row["state"] for row in left_out):
-        raise PrevsparkError(f"No labelled row has {wanted}. Check the input and its columns.")
-    for reason, count in sorted(tuple(row) for row in left_out if row["state"]):
-        warn(f"Left out {count:,} {'row' if count == 1 else 'rows'} with {reason}.")
+    """`label` and `values` of the usable rows, in an order that partitioning does not affect.
 
-    kept = rows.where(state.isNull()).select(
+    `labelled` is the number of rows with a label.
+    """
+    kept = rows.where(has_label() & usable).select(
         "label", *(values[name].alias(name) for name in values)
     )
     ordered = sorted(kept.collect(), key=lambda row: (repr(row[1:]), label_text(row[0]).casefold()))
+    if not ordered:
+        raise PrevsparkError(f"No labelled row has {wanted}. Check the input and its columns.")
+    _note_left_out(labelled - len(ordered), wanted)
     return pd.DataFrame.from_records(ordered, columns=kept.columns)
+
+
+def _note_left_out(count: int, wanted: str) -> None:
+    if count:
+        warn(f"Left out {count:,} {'row' if count == 1 else 'rows'} with no {wanted}.")
 
 
 def inclusion_column(rows: DataFrame, given: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """Score columns: some rows decide how they are read, and all rows are then read in that way."""
 
 import operator
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ from prevspark.readings.scores import LOG, LOGIT, PERCENT, ScoreReading
 from prevspark.spark.columns import column, is_filled
 from prevspark.spark.fields import as_text
 from prevspark.spark.frames import any_rows, thinned
+from prevspark.spark.local import apart_from_its_scan, is_local_engine, lacking
 from prevspark.spark.readings import probabilities
 
 Texts = list[tuple[str | None, ...]]
@@ -36,6 +38,7 @@ Place = Literal["first", "further", "anywhere"]
 _MOST_ROWS, _MOST_CELLS, _LONGEST_CELL = 1000, 50_000, 3000
 _ROWS_TO_CHECK_ORDER = 5000
 _SHARE_OF_FURTHER_ROWS = 0.01
+_PRINTED = re.compile(r"[\s\[]*\{\s*'")
 _SCALE_NAMES = {LOGIT: "logit", LOG: "log-probability", PERCENT: "percentage"}
 
 
@@ -44,6 +47,7 @@ def some_texts(rows: DataFrame, names: Sequence[str], place: Place = "first") ->
 
     Only `anywhere` reads all of the input. `further` reads a hundred times as far as `first`.
     """
+    rows = apart_from_its_scan(rows)
     if place == "further":
         rows = thinned(rows, _SHARE_OF_FURTHER_ROWS)
     texts = [as_text(column(name), rows.schema[name].dataType) for name in names]
@@ -117,6 +121,9 @@ class Scores:
 
         def judge(texts: Texts) -> "Scores":
             form, given = Form.of(texts, bool(known.predicted)), known
+            cells = (cell for row in texts for cell in row if cell)
+            if is_local_engine(rows.sparkSession) and any(map(_PRINTED.match, cells)):
+                raise lacking("read scores as Python prints them", "Save them with json.dumps")
             if form.kind in (forms.LIST, forms.VECTOR) and not known.classes:
                 given = replace(known, classes=list_order)
             return cls(rows, names, classes, form, given)._completed(all_classes)

@@ -9,6 +9,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 from scipy.special import expit
 
+from tests.engines import ON_SAIL, counting_reads, spark_only
 import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
 from tests.reference import equation_11
@@ -54,21 +55,14 @@ def test_a_group_whose_rows_span_many_batches_is_one_row(spark, setting):
     assert in_order(found) == [(0, 30), (1, 30)]
 
 
-def test_all_methods_and_levels_read_the_documents_once(spark, documents, model):
-    seen = spark.sparkContext.accumulator(0)
-
-    def watch(batches):
-        for batch in batches:
-            seen.add(len(batch))
-            yield batch
-
-    watched = documents.mapInArrow(watch, documents.schema)
+def test_all_methods_and_levels_read_the_documents_once(documents, model, tmp_path):
+    watched, read = counting_reads(documents, tmp_path / "read")
     results = prevspark.estimate(
         watched, model, group="hotel", method=WITHOUT_AUDIT, level=[0.5, 0.9]
     )
-    seen.value = 0
+    before = read()  # all of them on the local engine, which counts at once
     assert len(results.collect()) == 6 * len(WITHOUT_AUDIT) * 2
-    assert seen.value == documents.count()
+    assert read() - before == (0 if ON_SAIL else documents.count())
 
 
 def test_the_default_is_hierarchical_and_uses_the_groups_own_labels(documents, model, reviews):
@@ -152,6 +146,7 @@ def test_null_and_blank_texts_are_left_out_and_counted(spark, model):
     assert set(in_order(results.select("g", "n", "n_left_out"))) == {("a", 2, 3), ("b", 0, 1)}
 
 
+@spark_only
 def test_a_score_as_number_array_or_vector_gives_the_same(spark):
     rows = [(p, [1 - p, p], Vectors.dense(1 - p, p)) for p in (0.125, 0.75, 0.875, 1.0)]
     frame = spark.createDataFrame([*rows, (None, None, None)], ["p", "array", "vector"])
@@ -172,6 +167,7 @@ def test_weights_move_the_estimate_and_widen_the_interval(spark):
         assert row["n_effective"] == pytest.approx(500**2 / (50 * 81 + 50))
 
 
+@spark_only
 def test_three_classes_from_a_column_each(spark):
     random, prior, shares = np.random.default_rng(0), [0.5, 0.3, 0.2], [0.1, 0.3, 0.6]
     names = ["negative", "positive", "very negative"]

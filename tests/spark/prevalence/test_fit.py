@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
+from tests.engines import spark_only
 import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.classifiers.fitting import areas_under_curve
@@ -53,9 +54,8 @@ def test_a_dozen_labels_and_seven_documents_give_a_wide_interval_and_a_note(labe
 
 
 def test_scores_unrelated_to_the_labels_give_a_wide_interval_and_a_warning(spark):
-    rows = spark.range(4000, numPartitions=1).select(
-        (F.rand(1) < 0.5).alias("label"), F.rand(2).alias("p")
-    )
+    labels, scores = np.random.default_rng(0).random((2, 4000))
+    rows = spark.createDataFrame(pd.DataFrame({"label": labels < 0.5, "p": scores}))
     with pytest.warns(PrevsparkWarning, match="adds nothing"):
         useless = prevspark.fit(rows, score="p", label="label", positive=True)
     (row,) = prevspark.estimate(rows, useless).collect()
@@ -162,6 +162,7 @@ def test_a_save_replaces_a_model_and_nothing_else(model, tmp_path):
         prevspark.load_model(tmp_path / "absent")
 
 
+@spark_only
 def test_a_model_is_stored_on_a_file_system_that_only_spark_can_reach(spark, model, tmp_path):
     hadoop = spark.sparkContext._jsc.hadoopConfiguration()
     hadoop.set("fs.viewfs.mounttable.models.link./store", tmp_path.as_uri())

@@ -1,0 +1,27 @@
+"""PySpark's daemon for a local session, which imports once what each worker would import."""
+
+import gc
+import importlib
+import sys
+from importlib.util import find_spec
+
+_SHARED = ("pandas", "pyarrow.compute", "prevspark.tables.counts", "prevspark.tables.estimating")
+
+
+def main() -> None:
+    # Spark puts its zipped copy of PySpark first, which has no bytecode, and adds Delta's jars.
+    # Python would also read the index of each of them again for every task.
+    given = sys.path[:]
+    sys.path[:] = [path for path in given if not path.endswith((".zip", ".jar"))]
+    if find_spec("pyspark") is None or find_spec("py4j") is None:
+        sys.path[:] = given
+    for name in _SHARED:
+        importlib.import_module(name)
+    from pyspark.daemon import manager
+
+    gc.freeze()
+    manager()
+
+
+if __name__ == "__main__":
+    main()
