@@ -46,12 +46,14 @@ class ConfusionCells:
 
     def by_source(self, values: Floats) -> Floats:
         """Sum an array (C, ...) over each source's cells, to give (J, ...)."""
-        cells = len(self.source)
-        owner = sparse.csr_matrix(
-            (np.ones(cells), (self.source, np.arange(cells))), (self.patterns.sources, cells)
-        )
-        sums = owner @ values.reshape(cells, int(np.prod(values.shape[1:])))
+        sums = self._owner @ values.reshape(len(self.source), int(np.prod(values.shape[1:])))
         return sums.reshape(-1, *values.shape[1:])
+
+    @cached_property
+    def _owner(self) -> sparse.csr_matrix:
+        cells = len(self.source)
+        entries = np.ones(cells), (self.source, np.arange(cells))
+        return sparse.csr_matrix(entries, (self.patterns.sources, cells))
 
     @cached_property
     def incidence(self) -> sparse.csr_matrix:

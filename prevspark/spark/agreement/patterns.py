@@ -82,9 +82,20 @@ def pattern_counts(frame: DataFrame, given: VoteInput) -> DataFrame:
     if not given.classifiers:
         return item_patterns(frame, given).groupBy(*given.keys, *PATTERN, "faulty").count()
     # Group on the columns as they are. Only the few distinct patterns are then turned into text.
-    counts = _selected(frame, given).drop("kept")
-    counts = counts.groupBy(*counts.columns).count()
-    return counts.select(*given.keys, *_wide_pattern(given), F.lit(False).alias("faulty"), "count")
+    constants = _constants(given)
+    counts = _selected(frame, given).drop("kept", *constants)
+    counts = counts.groupBy(*counts.columns).count().withColumns(constants)
+    return counts.select(*given.keys, *_wide_pattern(given), "faulty", "count")
+
+
+def _constants(given: VoteInput) -> dict[str, Column]:
+    """The columns of the counts that are alike in every row. Spark would hash and parse them."""
+    constants = {} if given.gold else {"gold": F.lit("")}
+    if not given.inclusion:
+        constants["inclusion"] = F.lit(NO_INCLUSION)
+    if given.classifiers:
+        constants |= {"sources": F.array().cast("array<string>"), "faulty": F.lit(False)}
+    return constants
 
 
 def collected_if_small(counts: DataFrame, given: VoteInput) -> DataFrame:
@@ -93,14 +104,17 @@ def collected_if_small(counts: DataFrame, given: VoteInput) -> DataFrame:
         return counts
     width = len(given.classifiers) or _WIDEST_COLLECTED_LONG_PATTERN
     most = _MOST_COLLECTED_VOTES // max(width, 8)
-    as_json = F.when(F.size("votes") <= width, F.to_json(F.struct(*counts.columns)))
-    records = [row[0] for row in counts.select(as_json).limit(most + 1).collect()]
+    constants = _constants(given)
+    varying = counts.drop(*constants)
+    as_json = F.when(F.size("votes") <= width, F.to_json(F.struct(*varying.columns)))
+    records = [row[0] for row in varying.select(as_json).limit(most + 1).collect()]
     if not 0 < len(records) <= most or None in records:
         return counts
     # One literal stays in the JVM, where a list of rows would pass through Python on every use.
     text = F.explode(F.split(F.lit("\n".join(records)), "\n")).alias("json")
     literal = counts.sparkSession.range(0, 1, 1, 1).select(text)
-    return literal.select(F.inline(F.array(F.from_json("json", counts.schema))))
+    parsed = literal.select(F.inline(F.array(F.from_json("json", varying.schema))))
+    return parsed.select("*", *(values.alias(name) for name, values in constants.items()))
 
 
 def refuse_faulty_item(frame: DataFrame, given: VoteInput) -> None:
