@@ -24,6 +24,7 @@ from prevspark.agreement.convergence import CHAINS, chain_lengths, mixing, unmix
 from prevspark.agreement.gold.audit import GoldAudit
 from prevspark.agreement.gold.overlooked import Overlooked
 from prevspark.agreement.gold.regression import GoldRegression
+from prevspark.agreement.gold.unchecked import Unchecked
 from prevspark.agreement.identification import LEADING_GOLD, enough_gold, unidentified
 from prevspark.agreement.intervals import widened
 from prevspark.agreement.ranking import (
@@ -75,6 +76,13 @@ class FromVotes:
     def none_identified(self) -> bool:
         return bool(self.unknown[self.fit.cells.patterns.votes_cast > 0].all())
 
+    @property
+    def shares(self) -> Floats:
+        """(K,) of the classes. An unidentified fit is arbitrary, so the plain vote stands in."""
+        patterns = self.fit.cells.patterns
+        chances = patterns.vote_shares() if self.none_identified else self.chances
+        return patterns.count @ chances / patterns.count.sum()
+
 
 def estimate(patterns: Patterns, settings: Settings) -> Rates:
     votes, rng = FromVotes.of(patterns, settings), np.random.default_rng(settings.seed)
@@ -84,28 +92,41 @@ def estimate(patterns: Patterns, settings: Settings) -> Rates:
     sampled = Figures(*cells.rates(draws.tallies), draws.totals / patterns.count.sum())
     below, above = _model_sds(votes, figures)
     unknown, blank = votes.unknown & (not enough_gold(patterns)), np.zeros(patterns.sources, bool)
+    # No longer chain would settle a rate that only the gold labels identify.
+    on_chain = (patterns.gold_labels < LEADING_GOLD) & (unknown == votes.unknown)
     status = {
-        "not_converged": (unmixed(r_hat, effective_draws) | (not votes.fit.converged))
-        & (patterns.gold_labels < LEADING_GOLD),
+        "not_converged": on_chain & (unmixed(r_hat, effective_draws) | (not votes.fit.converged))
     }
+    z = ndtri(settings.tails[1])
     if (patterns.gold >= 0).any():
-        weights, representative = GoldAudit.of(patterns, None, settings.seed).weights()
-        status["audit_unrepresentative"] = blank | (not representative)
+        audit = GoldAudit.of(patterns, None, settings.seed)
+        weights, representative = audit.weights()
+        unlike = not representative or patterns.lopsided or audit.all_of_one_class(votes.shares)
+        status["audit_unrepresentative"] = blank | unlike
         regression = regress_gold(patterns, votes, votes.chances, weights)
         below, above = (_left_after_gold(side, sampled, patterns) for side in (below, above))
         predicted = regression.predicted()
         posterior = with_gold(predicted, patterns.gold)
         figures, sampled = _figures(cells, posterior), _gold_draws(cells, regression, rng)
-        overlooked = Overlooked.of(patterns, predicted, weights, ndtri(settings.tails[1]))
-        below, above = _with_overlooked(below, above, overlooked, figures, patterns)
+        # The allowance is phased in, or else a first gold label would leave nothing known.
+        part = min(patterns.gold_labels / LEADING_GOLD, 1)
+        overlooked = Overlooked.of(patterns, predicted, weights, z, part)
+        below, above = _with_overlooked(below, above, overlooked, figures)
+        # A difference's interval is symmetric, so it must hold the wider side.
+        model_sd, own_sd = above.error, overlooked.dissent
     else:  # the chain knows nothing of step 4
         before = _figures(cells, votes.fit.posterior)
         sampled = Figures(*(d + f - b for d, f, b in zip(sampled, figures, before, strict=True)))
+        model_sd, own_sd = (below.error + above.error) / 2, np.zeros(patterns.sources)
 
-    model_sd = (below.error + above.error) / 2
+    checked_sd = np.maximum(below.error, above.error)
+    below, above = _with_unchecked(below, above, votes, posterior, z)
+    added = np.nan_to_num(np.maximum(below.error, above.error) ** 2 - checked_sd**2)
+    own_sd = np.sqrt(own_sd**2 + added)
     mislabelling = root_of_mislabelling(patterns, posterior, model_sd, settings.seed)
     root = np.vstack([root_of_draws(sampled.error), mislabelling])
-    ranking = Ranking.of(figures.error, root, ~unknown & (patterns.votes_cast > 0), settings.seed)
+    ranked = ~unknown & (patterns.votes_cast > 0)
+    ranking = Ranking.of(figures.error, root, ranked, settings.seed, own_sd)
     # An unidentified figure can be anything, however tightly a chain sticks to its start.
     by_class = unknown[:, None] & (patterns.votes_by_class > 0)
     no_share = votes.none_identified and not enough_gold(patterns)
@@ -228,18 +249,34 @@ def _left_after_gold(model_sds: Figures, draws: Figures, patterns: Patterns) -> 
 
 
 def _with_overlooked(
-    below: Figures, above: Figures, overlooked: Overlooked, figures: Figures, patterns: Patterns
+    below: Figures, above: Figures, overlooked: Overlooked, figures: Figures
 ) -> tuple[Figures, Figures]:
-    """Items that mislead every source only flatter them, and move the shares either way.
-
-    The allowance is phased in, or else a first gold label would leave nothing known.
-    """
-    part, share = min(patterns.gold_labels / LEADING_GOLD, 1), np.maximum(figures.share, 1e-9)
-    anywhere, inside, outside = (part * sd for sd in vars(overlooked).values())
+    """Such items flatter the sources that they mislead, and wrong one that is right on them."""
+    anywhere, inside, outside, dissent = vars(overlooked).values()
+    share = np.maximum(figures.share, 1e-9)
     missed = np.nan_to_num(figures.recall) * outside / (share + outside)
     return (
-        Figures(*map(np.hypot, below, (0, inside / share, missed, inside))),
+        Figures(*map(np.hypot, below, (dissent, inside / share, missed, inside))),
         Figures(*map(np.hypot, above, (anywhere, 0, 0, outside))),
+    )
+
+
+def _with_unchecked(
+    below: Figures, above: Figures, votes: FromVotes, posterior: Floats, z: float
+) -> tuple[Figures, Figures]:
+    """Each side reaches at least as far as the items that nothing checks could move the figure."""
+    cells, patterns = votes.fit.cells, votes.fit.cells.patterns
+    unchecked = Unchecked.of(cells, votes.unknown, z)
+    if not unchecked.for_shares.any():
+        return below, above
+    each = [posterior, *unchecked.extremes(posterior, patterns.vote_shares())]
+    rates = cells.rates(np.stack([cells.tally(chances) for chances in each]))
+    fall, rise = (patterns.count @ p / patterns.count.sum() for p in unchecked.leeway(posterior))
+    down = [*(rate[0] - rate.min(axis=0) for rate in rates), fall]
+    up = [*(rate.max(axis=0) - rate[0] for rate in rates), rise]
+    return (
+        Figures(*(np.fmax(sd, move / z) for sd, move in zip(below, down, strict=True))),
+        Figures(*(np.fmax(sd, move / z) for sd, move in zip(above, up, strict=True))),
     )
 
 

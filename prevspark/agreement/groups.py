@@ -8,6 +8,7 @@ group, exactly as in `estimate`.
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from prevspark.agreement.auto import FromVotes, regress_gold
 from prevspark.agreement.confusion.by_group import GroupDraws, sample_groups
@@ -15,6 +16,7 @@ from prevspark.agreement.confusion.dependence import Dependence
 from prevspark.agreement.confusion.model import NO_PARENT, Fit
 from prevspark.agreement.confusion.shared_mistakes import SharedMistakes
 from prevspark.agreement.gold.audit import GoldAudit
+from prevspark.agreement.gold.unchecked import Unchecked
 from prevspark.agreement.identification import cautions, enough_gold, share_codes
 from prevspark.agreement.intervals import widened
 from prevspark.agreement.results import Interval, Settings
@@ -29,6 +31,8 @@ from prevspark.prevalence.audit.remainder import adding_up, classes_to_fit, for_
 # unless its own votes prove it.
 _CHECKED_ALONE, _CHECKED_TOO = 1000, 100
 _FEWEST_SOURCES = 3
+_LEAST_LEAD, _SURE = 0.5, 4.0  # a part of the usual lead, and standard errors
+_OWN_LABELS = 10
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,12 @@ def _from_audit(
     assert found.upper is not None
     estimate = adding_up(found.estimate)
     share = Interval(estimate, np.minimum(found.lower, estimate), np.maximum(found.upper, estimate))
-    return GroupShares(share, found.status)
+    unlike = found.status["audit_unrepresentative"] | audit.all_of_one_class(votes.shares)
+    if patterns.lopsided:  # a group's own labels speak for it, however the others' were chosen
+        own = sums_by(group, patterns.telling_labels * 1.0)
+        due = sums_by(group, patterns.count * own.sum() / patterns.count.sum())
+        unlike = unlike | (own < np.minimum(due, _OWN_LABELS))[:, None]
+    return GroupShares(share, found.status | {"audit_unrepresentative": unlike})
 
 
 def _from_votes(
@@ -89,6 +98,7 @@ def _from_votes(
     estimate = _group_means(drawn.posterior, patterns, group)
     either_way, unseen = votes.shared.allowance(drawn.label_error)
     suspect = np.full(len(sizes), votes.shared.suspect)
+    lost = _near_chance(patterns, group, drawn.posterior)
     order, ends = np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))
     for g, rows in enumerate(np.split(order, ends[:-1])):
         if sizes[g] >= _CHECKED_TOO and len((own := patterns.take(rows)).vote):
@@ -102,22 +112,45 @@ def _from_votes(
     gap = estimate - _group_means(as_if_alike, patterns, group)
     model_sd = np.hypot(model_sd, suspect[:, None] * gap / 2)
     # Nothing in a group with too few sources would show that they behave differently there.
-    sources = _sources_by_group(cells, group)
-    unknown = votes.none_identified | (sources < _FEWEST_SOURCES)
-    model_sd[unknown] = np.inf
+    sources = _sources_by_group(cells, group, np.ones(patterns.sources, bool))
+    distinct = _sources_by_group(cells, group, votes.fit.parent == NO_PARENT)
+    unknown = votes.none_identified | (distinct < _FEWEST_SOURCES)
+    model_sd[unknown | lost] = np.inf
+    z = ndtri(settings.tails[1])
+    below, above = (
+        np.maximum(model_sd, _group_means(move, patterns, group) / z)
+        for move in Unchecked.of(cells, votes.unknown, z).leeway(drawn.posterior)
+    )
 
     of_domain = share_codes(cautions(votes.shared.dependence, 0), patterns.votes_cast)
     too_few = unknown & (sources > 0) & (not votes.none_identified)
     status = {"not_identifiable": too_few, "too_few_classifiers": too_few}
     status |= {code: np.ones(len(sizes), bool) for code in of_domain if code != "dependent"}
-    status |= {"needs_gold": suspect & ~unknown, "no_votes": sources == 0}
-    return GroupShares(widened(estimate, drawn.shares, model_sd, model_sd, settings), status)
+    status |= {"needs_gold": (suspect | lost) & ~unknown, "no_votes": sources == 0}
+    return GroupShares(widened(estimate, drawn.shares, below, above, settings), status)
 
 
-def _sources_by_group(cells: ConfusionCells, group: Ints) -> Ints:
+def _sources_by_group(cells: ConfusionCells, group: Ints, counted: Bools) -> Ints:
     sources = cells.patterns.sources
     pairs = np.repeat(group, np.diff(cells.starts)) * sources + cells.source[cells.entry_cell]
-    return np.bincount(np.unique(pairs) // sources, minlength=group.max() + 1)
+    present, source = np.divmod(np.unique(pairs), sources)
+    return np.bincount(present[counted[source]], minlength=group.max() + 1)
+
+
+def _near_chance(patterns: Patterns, group: Ints, posterior: Floats) -> Bools:
+    """(G,) where the sources lose most of their usual lead over guessing.
+
+    Such a group's share would only echo those of the others, unless it has the items to learn its
+    own. That shows in how three sources agree, which goes with the cube of their skill.
+    """
+    of_vote, items = group[patterns.pattern], patterns.count[patterns.pattern] * 1.0
+    over_chance = posterior[patterns.pattern, patterns.vote] - 1 / patterns.classes
+    lead, cast = (sums_by(of_vote, items * each, group.max() + 1) for each in (over_chance, 1))
+    noise = np.sqrt(cast) / 2
+    usual = cast * lead.sum() / cast.sum()
+    skill = lead / np.maximum(cast, 1) / (1 - 1 / patterns.classes)
+    learns = skill**3 * np.sqrt(sums_by(group, patterns.count * 1.0)) > 1
+    return (lead < _LEAST_LEAD * usual) & (lead < usual - _SURE * noise) & ~learns
 
 
 def _within(patterns: Patterns, posterior: Floats, pooled: Fit) -> SharedMistakes:

@@ -25,12 +25,17 @@ class Ranking:
     probability_best: Floats  # (J,)
 
     @classmethod
-    def of(cls, estimate: Floats, root: Floats, ranked: Bools, seed: int) -> "Ranking":
-        """`root` is (any, J), and root.T @ root is the covariance of the rates."""
+    def of(
+        cls, estimate: Floats, root: Floats, ranked: Bools, seed: int, own_sd: Floats | float = 0.0
+    ) -> "Ranking":
+        """`root` is (any, J), and root.T @ root is the covariance of the rates.
+
+        `own_sd` is that of a further error, which each rate has to itself.
+        """
         root = np.where(ranked, root, 0)
         _, lengths, axes = np.linalg.svd(root, full_matrices=False)
         factors = (axes.T * lengths)[:, :MOST_FACTORS]
-        sd, best = np.linalg.norm(root, axis=0), np.zeros(len(estimate))
+        sd, best = np.hypot(np.linalg.norm(root, axis=0), own_sd), np.zeros(len(estimate))
         if ranked.any():
             at = np.flatnonzero(
                 ranked & (estimate - 4 * sd <= (estimate + 4 * sd)[ranked].min() + _TIE)

@@ -18,7 +18,7 @@ from prevspark.api.checks import require_choices, require_frame
 from prevspark.exceptions import PrevsparkError, argument, listing, warn
 from prevspark.labels import abstain_keys, label_text
 from prevspark.readings.scores import ScoreClasses, ScoreReading
-from prevspark.spark.agreement.audits import MOST_LABELS, with_audit
+from prevspark.spark.agreement.audits import MOST_LABELS, with_audit, with_lopsided
 from prevspark.spark.agreement.job import Job
 from prevspark.spark.agreement.patterns import (
     VoteInput,
@@ -310,6 +310,7 @@ def _prepare_job(
         coarser = replace(given, score_levels=given.score_levels // 2)
         warn(f"{excess} Scores are cut to {coarser.score_levels} levels, to make fewer patterns.")
         return _prepare_job(frame, coarser, names, settings, positive, abstain)
+    counts = with_lopsided(counts, given, list(filter(codebook.is_class, gold)))
     return Job(counts, given, codebook, sizes, names, settings)
 
 

@@ -83,6 +83,18 @@ def test_inclusion_probabilities_reach_the_estimator_in_both_layouts(stored, lon
         assert (found.status == "ok").all()
 
 
+def test_undeclared_labels_that_favour_a_group_are_flagged(wide):
+    """The labels of maths are spread over the batches, and those of code are all in the first."""
+    chosen = "CASE WHEN task = 'code' THEN id < 300 ELSE id % 20 = 0 END"
+    rows = wide.withColumn("gold", F.when(F.expr(chosen), F.col("truth")))
+    rows = rows.withColumn("batch", F.floor(F.col("id") / 1000))
+    found = prevspark.errors(rows, JUDGES, domain="task", group="batch", gold="gold")
+    rates = {(row["task"], row["status"]) for row in found.error_rates.collect()}
+    assert rates == {("code", "audit_unrepresentative"), ("maths", "ok")}
+    shares = found.prevalence.where(F.col("status").contains("audit_unrepresentative"))
+    assert {(row["task"], row["batch"]) for row in shares.collect()} == {("code", 1), ("code", 2)}
+
+
 def test_compare_pairs_classifiers_and_not_domains(stored, table):
     rates, z = collected(stored, "task", "classifier"), stats.norm.ppf(0.95)
     gaps = collected(prevspark.compare(stored, reference="a"), "task", "classifier")

@@ -1,24 +1,26 @@
 """Which sources err together, that is, agree more than the true class explains."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 
 from prevspark.agreement.confusion.model import NO_PARENT, Fit
 from prevspark.agreement.votes.cells import ConfusionCells
 from prevspark.agreement.votes.pairs import Pairs
 from prevspark.agreement.votes.patterns import Patterns
-from prevspark.arrays import Bools, Floats, Ints
+from prevspark.arrays import Bools, Floats, Ints, sums_by
 
 MIN_CORRELATION = 0.05  # with enough rows every pair is significant; below this none matters
 STANDING_OUT = 0.3  # by which a correlation exceeds the median one
 MIN_COPYING = 0.5
 MAX_LINKS_TRIED = 12
 MIN_SHARED = 30
+MIN_MISSING_DISSENT = 10  # items
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Dependence:
     linked: Bools  # (Q,) the fit explains the pair by copying
     error: Floats  # (J,) the fit's error rates
     label_error: float  # the share of the items that it expects to put in the wrong class
+    posterior: Floats  # (P, K)
 
     @classmethod
     def of(cls, fit: Fit, pairs: Pairs) -> "Dependence":
@@ -57,7 +60,7 @@ class Dependence:
         linked = family[pairs.first] == family[pairs.second]
         error = patterns.error_given(posterior)
         label_error = float(np.average(1 - posterior.max(axis=1), weights=patterns.count))
-        return cls(pairs, expected, max_excess + 1e-9, linked, error, label_error)
+        return cls(pairs, expected, max_excess + 1e-9, linked, error, label_error, posterior)
 
     @property
     def excess(self) -> Floats:
@@ -92,6 +95,33 @@ class Dependence:
         usual = max(np.median(measured), 0) if len(measured) else 0
         stands_out = self.significant & (self.correlation > usual + STANDING_OUT)
         return stands_out | self.linked | near_duplicates(self.pairs)
+
+    @cached_property
+    def echoes(self) -> Bools:
+        """(J,) the sources that never dissent from the others' plain vote, as a perfect one would.
+
+        Such a source is made from the others. The fit takes it for the truth, so no pair shows it.
+        """
+        cells, patterns = self.pairs.cells, self.pairs.cells.patterns
+        votes = patterns.vote_counts()
+        second, first = np.sort(votes, axis=1)[:, -2:].T
+        dissents = (votes[patterns.pattern, patterns.vote] < first[patterns.pattern]) | (
+            first == second
+        )[patterns.pattern]
+        found = sums_by(patterns.source, dissents * 1.0, patterns.sources) == 0
+        found &= (patterns.votes_cast >= MIN_SHARED) & ~cells.rule
+        found &= self.pairs.per_source(identical(self.pairs)) == 0
+        if found.any():
+            tally = cells.tally(self.posterior) + cells.prior()[0]
+            logs = np.log(tally / cells.by_source(tally)[cells.source])
+            shares = np.log(patterns.count @ self.posterior + 1)
+            for j in np.flatnonzero(found):
+                rows = patterns.pattern[patterns.source == j]
+                rest = votes[rows] - np.eye(patterns.classes)[patterns.vote[patterns.source == j]]
+                by_rest = cells.incidence[rows] @ (logs * (cells.source != j)[:, None]) + shares
+                outvoted = softmax(by_rest, axis=1) * (rest < rest.max(axis=1, keepdims=True))
+                found[j] = patterns.count[rows] @ outvoted.sum(axis=1) > MIN_MISSING_DISSENT
+        return found
 
     def closest_copies(self) -> Ints:
         """(J,) of the sources that each is `copying` with, the one most like it; or -1."""

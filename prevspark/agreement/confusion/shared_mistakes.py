@@ -19,6 +19,7 @@ _UNCERTAIN_TO_UNSEEN, _UNCERTAIN_TO_UNSEEN_IF_SUSPECT = 0.5, 2.0
 _TOLERATED_MOVE, _TOLERATED_CORRELATION, _TOLERATED_LABEL_ERROR = 0.25, 0.03, 0.02
 _SURE, _FALSE_ALARMS = 2.0, 0.0005  # standard errors, and the level of the test of independence
 _FEWEST_VOTES = 20
+_CAMP = 1 / 3  # of all the votes, each weighted by its source's distance from chance
 # With fewer items x spare agreement rates, the tests miss most panels of language models.
 _FEWEST_SPARE, _SETTLED_LABEL_ERROR = 3000, 0.01
 _PLAIN_VOTE_SD = 0.1  # how far off the error rates against a plain vote typically are
@@ -46,6 +47,7 @@ class SharedMistakes:
         return bool(
             (len(rates) > 1 and self._move(self.misfit) > _TOLERATED_MOVE * rates.std())
             or self.correlation > _TOLERATED_CORRELATION
+            or dependence.echoes.any()
             or (dependence.label_error > _TOLERATED_LABEL_ERROR and self.independence_is_rejected)
         )
 
@@ -66,8 +68,16 @@ class SharedMistakes:
         return bool(spare < _FEWEST_SPARE and self.dependence.label_error > _SETTLED_LABEL_ERROR)
 
     @property
+    def two_camps(self) -> bool:
+        """Whether so many votes are worse than chance that they may be the right ones."""
+        patterns = self.dependence.pairs.cells.patterns
+        varies = (patterns.votes_by_class > 0).sum(axis=1) > 1
+        lead = (1 - 2 * self.dependence.error) * patterns.votes_cast * varies
+        return bool(patterns.classes == 2 and -lead[lead < 0].sum() > _CAMP * np.abs(lead).sum())
+
+    @property
     def suspect(self) -> bool:
-        return self.spoil_ranking or self.cannot_show
+        return self.spoil_ranking or self.cannot_show or self.two_camps
 
     def allowance(self, label_error: Floats) -> tuple[Floats, Floats]:
         """Standard deviations of the part of the items that the fit puts in the wrong class.

@@ -15,6 +15,7 @@ from prevspark.prevalence.scores import LabelledScores, scores_from_probabilitie
 
 MOST_LABELS = 200_000  # with inclusion probabilities
 _MOST_UNDECLARED = 20_000  # more are thinned at random
+_BY_CHANCE, _LEAN = 0.001, 1.645  # a probability, and standard errors
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,21 @@ class GoldAudit:
             return np.ones(labelled), sampling.representative
         sums = np.bincount(self.label, sampling.regression_weights, labelled)
         return sums / patterns.count[known], sampling.representative
+
+    def all_of_one_class(self, shares: Floats) -> bool:
+        """Whether undeclared labels seem to have been chosen for being of one class.
+
+        Then they are, against the (K,) `shares` that the votes give, and the votes on their items
+        lean that way. With that much known, less of a lean is telling than `weights` asks for.
+        """
+        patterns = self.patterns
+        named = np.unique(patterns.gold[patterns.gold >= 0])
+        if patterns.inclusion is not None or len(named) > 1 or (patterns.gold >= 0).all():
+            return False
+        votes, labels = patterns.vote_shares()[:, named[0]], patterns.telling_labels
+        gaps = votes - np.average(votes, weights=patterns.count)
+        noise = np.sqrt(labels.sum() * np.average(gaps**2, weights=patterns.count))
+        return bool(shares[named[0]] ** labels.sum() < _BY_CHANCE and labels @ gaps > _LEAN * noise)
 
     def shares(self, predicted: Floats, left_out: Floats, k: int, level: float) -> Estimates:
         """Each group's share of class k against the rest, by the audit's hierarchical model."""

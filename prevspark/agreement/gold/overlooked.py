@@ -6,6 +6,8 @@ only bound their share, by Wilson's z^2 / (n + z^2).
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from prevspark.agreement.votes.patterns import Patterns
 from prevspark.arrays import Floats, sums_by
 
@@ -19,20 +21,35 @@ class Overlooked:
     anywhere: float
     inside: Floats  # (K,) seem to be of the class, and are not
     outside: Floats  # (K,) seem to be of other classes, and are not
+    dissent: Floats  # (J,) as a share of the source's votes: they seem wrong, and are right
 
     @classmethod
-    def of(cls, patterns: Patterns, predicted: Floats, weights: Floats, z: float) -> "Overlooked":
-        """`weights` has one for each pattern with a gold label, as in the regression."""
+    def of(
+        cls, patterns: Patterns, predicted: Floats, weights: Floats, z: float, part: float
+    ) -> "Overlooked":
+        """`weights` has one for each pattern with a gold label, as in the regression.
+
+        Only `part` of each bound is allowed for.
+        """
         known, likeliest = patterns.gold >= 0, predicted.argmax(axis=1)
         settled = patterns.count * (predicted.max(axis=1) >= _SETTLED)
         labels = sums_by(likeliest[known], settled[known] * weights, patterns.classes)
         share = sums_by(likeliest, settled * ~known / patterns.count.sum(), patterns.classes)
 
         def sd(share: Floats, labels: Floats) -> Floats:
-            return share * z / (labels + z**2)
+            return part * share * z / (labels + z**2)
 
+        def dissenting(items: Floats) -> Floats:
+            against = items[patterns.pattern] * (patterns.vote != likeliest[patterns.pattern])
+            return sums_by(patterns.source, against, patterns.sources)
+
+        anywhere, weighted = float(sd(share.sum(), labels.sum())), np.zeros(len(patterns))
+        weighted[known] = settled[known] * weights
+        dissent = dissenting(1.0 * settled * ~known) / np.maximum(patterns.votes_cast, 1)
         return cls(
-            float(sd(share.sum(), labels.sum())),
+            anywhere,
             sd(share, labels),
             sd(share.sum() - share, labels.sum() - labels),
+            # A source that meets few labels borrows the bound that all of them set.
+            np.minimum(sd(dissent, dissenting(weighted)), anywhere),
         )

@@ -29,6 +29,9 @@ class Patterns:
     classes: int
     # (P,) the probability with which an item was drawn for its gold label, if that was declared
     inclusion: Floats | None = None
+    lopsided: bool = (
+        False  # undeclared gold labels fall on the groups far more unevenly than chance
+    )
 
     def __len__(self) -> int:
         return len(self.count)
@@ -78,12 +81,16 @@ class Patterns:
         return self.votes_by_class.sum(axis=1)
 
     @property
-    def gold_labels(self) -> int:
-        """How many items have a gold label that speaks for others, or else leave no others."""
+    def telling_labels(self) -> Ints:
+        """(P,) the items whose gold label speaks for others, or else leaves no others."""
         known = self.gold >= 0
         if self.inclusion is not None and not known.all():
             known &= self.inclusion < 1
-        return int(self.count[known].sum())
+        return self.count * known
+
+    @property
+    def gold_labels(self) -> int:
+        return int(self.telling_labels.sum())
 
     def vote_counts(self, weight: Floats | None = None) -> Floats:
         """(P, K) the votes for each class, each counted at its source's weight."""

@@ -1,16 +1,19 @@
-"""Gold labels that come in a table of their own, such as `sample` drew."""
+"""Gold labels that come in a table of their own, and how evenly labels fall on the groups."""
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, IntegralType, StringType
 
 from prevspark.exceptions import PrevsparkError, argument, listing
 from prevspark.files.headers import spellings
+from prevspark.spark.agreement.key_groups import partition_columns
 from prevspark.spark.agreement.patterns import VoteInput
 from prevspark.spark.columns import column, is_filled, numbered, resolve, select_as
+from prevspark.tables.votes.encoding import LOPSIDED
 
 MOST_LABELS = 200_000
 _ITEM = "prevspark_item"
+_SURE = 3.09  # standard errors, for one false alarm in 1,000 domains
 
 
 def with_audit(votes: DataFrame, audit: DataFrame, given: VoteInput) -> DataFrame:
@@ -33,6 +36,35 @@ def with_audit(votes: DataFrame, audit: DataFrame, given: VoteInput) -> DataFram
     _check(rows, labelled, given)
     labelled = labelled.select(_ITEM, *(F.col(own).alias(name) for own, name in taken.items()))
     return rows.join(F.broadcast(labelled), _ITEM, "left").drop(_ITEM)
+
+
+def with_lopsided(counts: DataFrame, given: VoteInput, classes: list[str]) -> DataFrame:
+    """Mark the pattern counts of each domain whose undeclared labels favour some of its groups.
+
+    A fit of error rates never sees the groups, so it can't tell. The squared gaps between each
+    group's labels and its due add up to about a scaled chi-square, whose cube root is near normal
+    (Satterthwaite; Wilson and Hilferty). `classes` are the gold column's texts that name one.
+    """
+    if not (given.group and given.gold) or given.inclusion:
+        return counts
+    items, labels = F.col("count"), F.when(F.col("gold").isin(classes), F.col("count")).otherwise(0)
+    group, domain = (
+        Window.partitionBy(*partition_columns(counts, keys))
+        for keys in (list(given.keys), given.domain_keys)
+    )
+    rows = counts.select(
+        "*",
+        (items / F.sum(items).over(group)).alias("part"),
+        F.sum(labels).over(group).alias("own"),
+        (F.sum(items).over(group) / F.sum(items).over(domain)).alias("size"),
+        F.sum(labels).over(domain).cast("double").alias("labels"),
+    )
+    part, mean = F.col("part"), F.greatest("labels", F.lit(1.0))
+    due = F.col("size") * F.col("labels")
+    squares = F.sum(part * (F.col("own") - due) ** 2).over(domain)
+    variance = (mean + 2 * F.sum(part * due**2).over(domain)) / (3 * mean) ** 2
+    lopsided = F.cbrt(squares / mean) > 1 - variance + _SURE * F.sqrt(variance)
+    return rows.select(*counts.columns, lopsided.alias(LOPSIDED))
 
 
 def _as_type(own: str, kind: DataType) -> Column:

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from prevspark.exceptions import PrevsparkError, argument
 from prevspark.spark.agreement.patterns import VoteInput
 from prevspark.tables.votes.checks import MOST_SOURCE_LABELS, Sizes, checked_label_counts
-from prevspark.tables.votes.encoding import PATTERN
+from prevspark.tables.votes.encoding import LOPSIDED, PATTERN
 from prevspark.tables.votes.spellings import LabelCounts
 
 
@@ -17,7 +17,8 @@ def by_domain(counts: DataFrame, given: VoteInput) -> DataFrame:
     """The counts with the groups added up."""
     if not given.group:
         return counts
-    rows = counts.groupBy(*given.domain_keys, *PATTERN, "faulty")
+    marks = [name for name in ("faulty", LOPSIDED) if name in counts.columns]
+    rows = counts.groupBy(*given.domain_keys, *PATTERN, *marks)
     return rows.agg(F.sum("count").alias("count"))
 
 

@@ -14,7 +14,7 @@ from prevspark.agreement.votes.scores import vote_and_strength
 from prevspark.arrays import Bools, Ints
 from prevspark.exceptions import PrevsparkError, argument, listing, suggestion, warn
 from prevspark.labels import Classes, in_order, label_key, label_text, names_by_key, tell_the_rest
-from prevspark.tables.votes.encoding import BIN_MIDPOINTS
+from prevspark.tables.votes.encoding import BIN_MIDPOINTS, LOPSIDED
 from prevspark.tables.votes.spellings import (
     BINARY,
     GOLD,
@@ -115,6 +115,7 @@ class Codebook:
             sources=len(numbered),
             classes=len(self.classes.names),
             inclusion=inclusion if inclusion.any() else None,
+            lopsided=LOPSIDED in counts.column_names and bool(pc.any(counts[LOPSIDED]).as_py()),
         )
         return patterns, numbered, np.isin(numbered, present)
 

@@ -9,6 +9,7 @@ The last column, `inclusion`, is the gold label's inclusion probability, or `NO_
 from prevspark.agreement.votes.patterns import STRENGTHS
 
 PATTERN = ["votes", "sources", "gold", "inclusion"]
+LOPSIDED = "lopsided"  # an optional column of the counts: see `Patterns.lopsided`
 NO_INCLUSION = 0.0
 BINS = 2 * STRENGTHS
 BIN_MIDPOINTS = [(number + 0.5) / BINS for number in range(BINS)]
