@@ -2,9 +2,11 @@
 
 import gc
 import importlib
+import re
 import sys
 from importlib.util import find_spec
 
+_OF_SPARK = re.compile(r"(\.jar|/pyspark\.zip|/py4j-[\d.]+-src\.zip)$")
 _SHARED = ("pandas", "pyarrow.compute", "prevspark.tables.counts", "prevspark.tables.estimating")
 
 
@@ -12,7 +14,7 @@ def main() -> None:
     # Spark puts its zipped copy of PySpark first, which has no bytecode, and adds Delta's jars.
     # Python would also read the index of each of them again for every task.
     given = sys.path[:]
-    sys.path[:] = [path for path in given if not path.endswith((".zip", ".jar"))]
+    sys.path[:] = [path for path in given if not _OF_SPARK.search(path)]
     if find_spec("pyspark") is None or find_spec("py4j") is None:
         sys.path[:] = given
     for name in _SHARED:

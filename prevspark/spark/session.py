@@ -199,7 +199,9 @@ def maven_mirror(settings: Path) -> str | None:
 def _local_settings() -> dict[str, str]:
     cores = os.cpu_count() or 1
     forks = (
-        {"spark.python.daemon.module": "prevspark.spark.daemon"} if sys.platform == "linux" else {}
+        {"spark.python.daemon.module": "prevspark.spark.daemon"}
+        if sys.platform == "linux" and os.environ["PYSPARK_PYTHON"] == sys.executable
+        else {}
     )
     return (
         DELTA_SETTINGS

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.engines import spark_only
 import prevspark
 from prevspark.cli.main import main
 from prevspark.spark.io.delta import read_lineage, read_table
 from prevspark.spark.session import maven_mirror
+from tests.engines import spark_only
 from tests.java import JAVA_OPTIONS
 
 

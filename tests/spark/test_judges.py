@@ -18,6 +18,7 @@ from prevspark.cli.main import main
 from prevspark.simulate.votes import simulate_votes
 from prevspark.spark.agreement import job
 from prevspark.spark.io.delta import read_table
+from tests.engines import spark_only
 
 JUDGES = list("abcd")
 LONG = {"item": "id", "source": "who", "vote": "said"}
@@ -215,8 +216,10 @@ def test_group_shares_are_the_estimators_and_hold_when_split_into_blocks(wide, t
     [
         "timestamp_seconds(1793509200 + 3600 * (id % 3))",  # across the end of summer time
         "unhex(hex(128 + id % 4))",
-        "collate(array('Paris', 'PARIS', 'Rome', null)[id % 4], 'UTF8_LCASE')",
-        "array(0.0D, -0.0D, double('NaN'), 1D)[id % 4]",
+        pytest.param(
+            "collate(array('Paris', 'PARIS', 'Rome', null)[id % 4], 'UTF8_LCASE')", marks=spark_only
+        ),
+        "get(array(0.0D, -0.0D, double('NaN'), 1D), int(id % 4))",
         "map('k', id % 2)",
     ],
 )
@@ -239,7 +242,7 @@ def test_domains_and_groups_are_what_spark_says_they_are(wide, setting, key):
 def spelt(wide, *vocabularies):
     each = zip(JUDGES, vocabularies, strict=True)
     return wide.select(
-        *(F.array(*map(F.lit, words))[F.col(j).cast("int")].alias(j) for j, words in each)
+        *(F.get(F.array(*map(F.lit, words)), F.col(j).cast("int")).alias(j) for j, words in each)
     )
 
 

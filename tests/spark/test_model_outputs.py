@@ -9,11 +9,11 @@ import pytest
 from pyspark.sql import functions as F
 from scipy.special import expit
 
-from tests.engines import spark_only
 import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.classifiers.fitting import areas_under_curve
 from prevspark.cli.main import main
+from tests.engines import spark_only
 
 pytestmark = pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning")
 

@@ -5,10 +5,10 @@ import time
 import pandas as pd
 import pytest
 
-from tests.engines import spark_only
 import prevspark
 from prevspark import PrevsparkError
 from prevspark.spark.io import sources
+from tests.engines import spark_only
 
 GIVEN = {"score": "p", "train_prior": 0.5, "group": "shop"}
 TABLE = pd.DataFrame({"shop": ["a", "b"] * 10, "p": [0.25, 0.75] * 10})

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.engines import ON_SAIL, spark_only
 from prevspark.exceptions import PrevsparkError, PrevsparkWarning
 from prevspark.spark.columns import as_number
 from prevspark.spark.io import sources
 from prevspark.spark.io.sources import read_source
+from tests.engines import ON_SAIL, spark_only
 
 CLEAN = b'id,text\n007,"a, ""b""\nc"\n8,NA\n'
 ROWS = [("007", 'a, "b"\nc'), ("8", "NA")]

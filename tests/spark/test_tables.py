@@ -6,13 +6,13 @@ from datetime import date, datetime
 import pytest
 from pyspark.sql import functions as F
 
-from tests.engines import ON_SAIL, spark_only
 import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.spark.io.delta import read_lineage, read_table, write_table
 from prevspark.spark.io.metadata import metadata_of, with_metadata
 from prevspark.spark.io.periods import note_rows_of_no_period, rows_of_period
 from prevspark.tables.periods import overlapping
+from tests.engines import ON_SAIL, spark_only
 
 by_path_and_name = pytest.mark.parametrize(
     "by_name", [pytest.param(False, id="path"), pytest.param(True, id="catalog", marks=spark_only)]

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from prevspark.arrays import Hashes, Ints
 from prevspark.classifiers.additive.workspace import no_words, scratches
-from prevspark.classifiers.kernel.additive import NGRAMS, list_features
+from prevspark.classifiers.kernel.additive import MOST_REPEATS, NGRAMS, list_features
 from prevspark.classifiers.kernel.alphabet import Alphabet
 from prevspark.classifiers.kernel.texts import Texts, texts_of
 
@@ -31,7 +31,7 @@ class Frequencies:
         # Going through the other layout sorts by counting, which is the quickest way to add up.
         matrix = sparse.csr_matrix((np.ones(len(keys)), columns, firsts), shape).tocsc()
         matrix.sum_duplicates()
-        matrix.data = 1 + np.log(matrix.data)
+        matrix.data = 1 + np.log(np.minimum(matrix.data, MOST_REPEATS))
         return cls(distinct, matrix.tocsr())
 
 
@@ -58,7 +58,7 @@ def _listed(texts: Texts, alphabet: Alphabet) -> tuple[Hashes, Ints, Hashes, Has
     scratch, spelling = scratches(texts.longest, size)
     keys, words = np.empty(NGRAMS.longest * size, np.uint64), np.empty(size, np.uint64)
     firsts, first_ngrams = np.zeros(len(texts.offsets), np.int64), np.zeros(size + 1, np.int64)
-    met = no_words(size, 1)
+    met = no_words(size, 0)
     count = list_features(
         texts, alphabet, scratch, spelling, met, keys, firsts, words, first_ngrams
     )

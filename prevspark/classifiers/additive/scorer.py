@@ -3,37 +3,39 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from prevspark.arrays import Floats
-from prevspark.classifiers.additive.workspace import no_words, scratches
-from prevspark.classifiers.kernel.additive import NGRAMS, Tally, Terms, Words, score_additive
-from prevspark.classifiers.kernel.key_table import key_table
+from prevspark.arrays import Bools, Floats, Ints
+from prevspark.classifiers.additive.workspace import feature_table, no_words, scratches
+from prevspark.classifiers.kernel.additive import NGRAMS, Table, score_additive
+from prevspark.classifiers.kernel.key_table import KeyTable, key_table
 from prevspark.classifiers.kernel.texts import texts_of
 from prevspark.classifiers.linear import LinearScorer
 from prevspark.classifiers.scorer import Stored, require_intact
 from prevspark.labels import Classes
 
-_WORDS_REMEMBERED = 2**17 - 1
+_WORD_CELLS = 2**20  # 8 MB, which holds 131,072 words for two classes
+
+
+class _Tables(NamedTuple):
+    terms: Table
+    ngrams: Table
+    words: Table
 
 
 @dataclass(frozen=True)
 class AdditiveScorer(LinearScorer):
     def scores(self, documents: pa.Array) -> Floats:
-        texts, width = texts_of(documents), 1 + len(self.coefficients.bias)
-        words, (scratch, spelling) = self._words(texts.longest), scratches(*[texts.longest] * 2)
-        times = np.zeros(max(len(each.rows) for each in (*self._terms, words)), np.uint32)
-        tally = Tally(times, np.empty(len(scratch.keys), np.uint32), np.empty(len(scratch.keys)))
-        sums, alphabet = np.empty((len(documents), 3 * width)), self.vocabulary.alphabet
-        score_additive(texts, alphabet, scratch, spelling, *self._terms, words, tally, sums)
-        self._idle.append(words)
-        of_words, of_ngrams, of_phrases = np.split(sums, 3, axis=1)
-        return self.coefficients.scores_from_sums(
-            _per_length(of_words + of_phrases) + _per_length(of_ngrams)
-        )
+        texts, alphabet = texts_of(documents), self.vocabulary.alphabet
+        tables, (scratch, spelling) = self._take(texts.longest), scratches(*[texts.longest] * 2)
+        found = np.empty(len(scratch.keys) + len(spelling.keys), np.uint64)
+        sums = np.empty((len(documents), len(self.coefficients.bias)))
+        score_additive(texts, alphabet, scratch, spelling, *tables, found, sums)
+        self._idle.append(tables)
+        return self.coefficients.scores_from_sums(sums)
 
     def stored(self) -> Stored:
         linear = super().stored()
@@ -50,31 +52,25 @@ class AdditiveScorer(LinearScorer):
         """Without what scoring has left in memory."""
         return {"vocabulary": self.vocabulary, "coefficients": self.coefficients}
 
-    def _words(self, most: int) -> Words:
-        """Those of earlier batches, if they have room. No other thread has them meanwhile."""
+    def _take(self, most_words: int) -> _Tables:
+        """An earlier batch's, if they have room. No other thread has them until they are back."""
         with suppress(IndexError):
-            if most <= len((words := self._idle.pop()).rows):
-                return words
-        return no_words(max(most, _WORDS_REMEMBERED), 1 + len(self.coefficients.bias))
+            tables = self._idle.pop()
+            if 2 * most_words * tables.words.width <= len(tables.words.cells):
+                return tables
+        idf, weights = self.vocabulary.idf, self.coefficients.weights
+        assert idf is not None
+        rows, outputs = idf[:, None] * np.column_stack([idf, weights]), weights.shape[1]
+        terms, ngrams = (feature_table(hashed, rows[chosen]) for chosen, hashed in self._blocks)
+        usual = _WORD_CELLS // (2 * int(terms.width)) - 1
+        return _Tables(terms, ngrams, no_words(max(most_words, usual), outputs))
 
     @cached_property
-    def _idle(self) -> list[Words]:
+    def _idle(self) -> list[_Tables]:
         return []
 
     @cached_property
-    def _terms(self) -> list[Terms]:
-        """Of the words and phrases, and of the character n-grams."""
-        keys, idf, found = self.vocabulary.keys, self.vocabulary.idf, []
-        assert idf is not None
-        rows = idf[:, None] * np.column_stack([idf, self.coefficients.weights])
-        for in_block in (keys % 2 == 1, keys % 2 == 0):
-            table, slots = key_table(keys[in_block])
-            by_slot = np.zeros((len(table.keys), rows.shape[1]))
-            by_slot[slots] = rows[in_block]
-            found.append(Terms(table, by_slot))
-        return found
-
-
-def _per_length(sums: Floats) -> Floats:
-    """The first column is a squared length. Where that is 0, so are the others."""
-    return sums[:, 1:] / np.sqrt(np.maximum(sums[:, :1], np.finfo(float).tiny))
+    def _blocks(self) -> list[tuple[Bools, tuple[KeyTable, Ints]]]:
+        """The words and phrases, and the character n-grams, each with its perfect hash."""
+        keys = self.vocabulary.keys
+        return [(chosen, key_table(keys[chosen])) for chosen in (keys % 2 == 1, keys % 2 == 0)]

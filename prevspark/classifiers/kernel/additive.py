@@ -12,9 +12,10 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from prevspark.arrays import Floats, Hashes, Ints
-from prevspark.classifiers.kernel.alphabet import SOLO, Alphabet
-from prevspark.classifiers.kernel.folding import fold
-from prevspark.classifiers.kernel.key_table import KeyTable, slot_of
+from prevspark.classifiers.kernel.alphabet import Alphabet
+from prevspark.classifiers.kernel.folding import SOLO_REST, fold
+from prevspark.classifiers.kernel.key_table import only_slot_of
+from prevspark.classifiers.kernel.simd import BLOCK, bytes_equal, prefetch, zero_unless
 from prevspark.classifiers.kernel.texts import Texts
 from prevspark.classifiers.kernel.tokeniser import (
     Ngrams,
@@ -25,35 +26,31 @@ from prevspark.classifiers.kernel.tokeniser import (
 )
 from prevspark.compiled import compiled_in_place, inlined
 
-Numbers = NDArray[np.uint32]
-
 NGRAMS = Ngrams(words=2, shortest=1, longest=4)
-_FIRST_UNSPACED_BYTE = 0xE0  # in UTF-8; the scripts without spaces all come after U+0800
-_DAMPED = np.append(0, 1 + np.log(np.arange(1.0, 256.0)))
+MOST_REPEATS = 255  # a feature's value grows with 1 + the log of its count, up to this count
+# An entry's cells of 8 bytes: its key; its mark; its squared length; and then its sum for each
+# output. Each of the last is two floats, for the word or phrase itself and for its n-grams.
+KEY, MARK, SQUARES, SUMS = range(4)
+
+_DAMPED = np.append(0, 1 + np.log(np.minimum(np.arange(1.0, MOST_REPEATS + 2), MOST_REPEATS)))
+# By how often it came before: what one more occurrence adds to a value, and to its square.
+_GAINS = np.column_stack([np.diff(_DAMPED), np.diff(_DAMPED**2)]).ravel()
+_FREE, _ONE, _TWO = uint64(0), uint64(1), uint64(2)
 
 
-class Terms(NamedTuple):
-    """What each feature of a model adds to a document, by its slot."""
+class Table(NamedTuple):
+    """Entries one after another, so that a look-up touches one line of the processor's cache.
 
-    table: KeyTable
-    rows: Floats  # the square of its value, and then its value times each weight
+    A model's features have a perfect hash. The words met so far have no `multipliers`: they are
+    found by linear probing, in a table that is at most half full.
+    """
 
-
-class Words(NamedTuple):
-    """The words met so far, in a hash table with linear probing that is at most half full."""
-
-    places: Hashes  # (places, 2): a word's key, and its number
+    cells: Hashes
+    floats: NDArray[np.float32]  # the same memory
+    width: np.uint64  # cells in an entry
     shift: np.uint64
-    rows: Floats  # by number: its row of `Terms`, and then the sum of its n-grams' rows
-    used: Ints  # (1,) how many numbers
-
-
-class Tally(NamedTuple):
-    """Working space for counting how often each row was found."""
-
-    times: Numbers  # by row, and all zero between uses
-    rows: Numbers
-    weights: Floats
+    multipliers: Hashes
+    used: Hashes  # (2,) the last mark, and the number of words
 
 
 @compiled_in_place
@@ -64,13 +61,13 @@ def _words_and_phrases(
     data, offsets, _ = texts
     text, kinds, _, starts, _, keys = scratch
     length = fold(data, offsets[document], offsets[document + 1], alphabet, text, kinds)
-    count = word_keys(scratch, length, NGRAMS.words)
-    tokens, run, highest = (count + 1) // 2, 0, np.uint8(0)
-    for at in range(length):
-        highest = max(highest, text[uint64(at)])
-    for token in range(tokens if highest >= _FIRST_UNSPACED_BYTE else 0):
-        at = starts[token]
-        run = (run + 1) * (kinds[at] == SOLO and text[at] >= _FIRST_UNSPACED_BYTE)
+    count = word_keys(scratch, length, 2)
+    tokens, run, wide = (count + 1) // 2, 0, uint64(0)
+    for base in range(0, length, BLOCK):
+        wide |= bytes_equal(kinds, base, SOLO_REST)
+    for token in range(tokens if wide else 0):
+        # The scripts without spaces are tokens of one character, and of three bytes or more.
+        run = (run + 1) * (kinds[starts[token] + 1] == SOLO_REST and text[starts[token]] >= 0xE0)
         for size in range(3, min(run, NGRAMS.longest) + 1):
             key = keys[tokens + token - size + 1]
             for later in range(token - size + 3, token + 1):
@@ -90,12 +87,12 @@ def _spell(scratch: Scratch, token: int, spelling: Scratch, first: int) -> int:
 
 
 @inlined
-def _place_of(places: Hashes, shift: Any, key: Any) -> Any:
-    """Where the key is, or else the free place that it is to take."""
-    place = key >> shift
-    while places[place, 0] != key and places[place, 0] != 0:
-        place = (place + uint64(1)) & uint64(len(places) - 1)
-    return place
+def _entry_of(cells: Hashes, width: Any, shift: Any, key: Any) -> Any:
+    """Where the word is, or else the free entry that it is to take."""
+    entry = (key >> shift) * width
+    while cells[entry] != key and cells[entry] != _FREE:
+        entry = zero_unless(entry + width < uint64(len(cells)), entry + width)
+    return entry
 
 
 @compiled_in_place
@@ -104,7 +101,7 @@ def list_features(
     alphabet: Alphabet,
     scratch: Scratch,
     spelling: Scratch,
-    words: Words,
+    words: Table,
     keys: Hashes,
     firsts: Ints,
     spelt: Hashes,
@@ -121,9 +118,9 @@ def list_features(
             keys[firsts[document] + at] = scratch.keys[at]
         firsts[document + 1] = firsts[document] + count
         for token in range(tokens):
-            place = _place_of(words.places, words.shift, scratch.keys[token])
-            if words.places[place, 0] == 0:
-                words.places[place, 0] = spelt[distinct] = scratch.keys[token]
+            entry = _entry_of(words.cells, words.width, words.shift, scratch.keys[token])
+            if words.cells[entry] == _FREE:
+                words.cells[entry] = spelt[distinct] = scratch.keys[token]
                 first = first_ngrams[distinct]
                 first_ngrams[distinct + 1] = _spell(scratch, token, spelling, first)
                 distinct += 1
@@ -136,79 +133,99 @@ def score_additive(
     alphabet: Alphabet,
     scratch: Scratch,
     spelling: Scratch,
-    terms: Terms,
-    ngrams: Terms,
-    words: Words,
-    tally: Tally,
+    terms: Table,
+    ngrams: Table,
+    words: Table,
+    found: Hashes,
     sums: Floats,
 ) -> None:
-    """Fill in each document's sums: the row of its words, of their n-grams and of its phrases."""
-    places, shift, rows, used = words
-    keys, numbers, width = scratch.keys, scratch.long_tokens, terms.rows.shape[1]
+    """Fill `sums` with each document's two blocks of features, at unit length, times the weights.
+
+    `found` is working space, as long as the keys of `scratch` and of `spelling` together.
+    """
+    keys, (cells, _, width, shift, _, used), none = scratch.keys, words, np.int64(0)
     for document in range(len(sums)):
         tokens, count = _words_and_phrases(texts, document, alphabet, scratch)
-        if used[0] + tokens > len(rows):
-            for place in range(len(places)):
-                places[place, 0] = used[0] = 0
+        if _TWO * (used[1] + uint64(tokens)) * width > uint64(len(cells)):
+            for entry in range(0, len(cells), np.int64(width)):
+                cells[entry] = used[1] = 0
         for token in range(tokens):
-            key = keys[uint64(token)]
-            place = _place_of(places, shift, key)
-            if places[place, 0] == 0:
-                new = places[place, 1] = used[0]
-                places[place, 0], used[0] = key, new + 1
-                _add_terms(keys, token, token + 1, terms, tally, rows, new, 0)
-                spelt = _spell(scratch, token, spelling, 0)
-                _add_terms(spelling.keys, 0, spelt, ngrams, tally, rows, new, width)
-            numbers[uint64(token)] = places[place, 1]
-        _add_rows(numbers, tokens, rows, width, tally, sums, document, 0)
-        _add_terms(keys, tokens, count, terms, tally, sums, document, 2 * width)
+            prefetch(cells, (keys[uint64(token)] >> shift) * width)
+        _find(keys, tokens, count, terms, found)
+        for token in range(tokens):
+            entry = found[uint64(token)] = _entry_of(cells, width, shift, keys[uint64(token)])
+            if cells[entry] == _FREE:
+                _learn(scratch, token, spelling, terms, ngrams, words, entry, found[count:])
+        for output in range(sums.shape[1]):
+            square, total, of_ngrams_square, of_ngrams = _sums(
+                keys, found, none, tokens, words, output
+            )
+            phrases_square, phrases, _, _ = _sums(keys, found, tokens, count, terms, output)
+            sums[document, output] = _per_length(total + phrases, square + phrases_square)
+            sums[document, output] += _per_length(of_ngrams, of_ngrams_square)
 
 
 @compiled_in_place
-def _add_terms(
-    keys: Hashes,
-    first: int,
-    after: int,
-    terms: Terms,
-    tally: Tally,
-    sums: Floats,
-    row: int,
-    column: int,
+def _learn(
+    scratch: Scratch,
+    token: int,
+    spelling: Scratch,
+    terms: Table,
+    ngrams: Table,
+    words: Table,
+    entry: Any,
+    found: Hashes,
 ) -> None:
-    (multipliers, known, shift), slots, rows = terms.table, tally.rows, terms.rows
-    for at in range(after - first):
-        slots[uint64(at)] = slot_of(multipliers, known, shift, keys[uint64(first + at)])
-    _add_rows(slots, after - first, rows, rows.shape[1], tally, sums, row, column)
+    """Fill in a new word's entry, from its own feature and its n-grams."""
+    key, none = scratch.keys[token], np.int64(0)
+    own = only_slot_of(terms.multipliers, terms.shift, key) * terms.width
+    own, count = zero_unless(terms.cells[own] == key, own), _spell(scratch, token, spelling, none)
+    for cell in range(SQUARES, np.int64(words.width)):
+        words.cells[entry + uint64(cell)] = terms.cells[own + uint64(cell)]
+    words.cells[entry] = key
+    words.used[1] += _ONE
+    _find(spelling.keys, none, count, ngrams, found)
+    for output in range(np.int64(words.width) - SUMS):
+        square, total, _, _ = _sums(spelling.keys, found, none, count, ngrams, output)
+        words.floats[_TWO * (entry + uint64(SQUARES)) + _ONE] = square
+        words.floats[_TWO * (entry + uint64(SUMS + output)) + _ONE] = total
 
 
 @compiled_in_place
-def _add_rows(
-    found: Numbers,
-    count: int,
-    rows: Floats,
-    width: int,
-    tally: Tally,
-    sums: Floats,
-    row: int,
-    column: int,
-) -> None:
-    """Write the sum of the found rows, each weighed by 1 + log of how often it was found.
+def _find(keys: Hashes, first: int, after: int, table: Table, found: Hashes) -> None:
+    """The only entry that each key can have."""
+    cells, _, width, shift, multipliers, _ = table
+    for at in range(first, after):
+        entry = found[uint64(at)] = only_slot_of(multipliers, shift, keys[uint64(at)]) * width
+        prefetch(cells, entry)
 
-    Each block of `width` columns begins with a square, and so takes the square of that weight.
+
+@compiled_in_place
+def _sums(
+    keys: Hashes, found: Hashes, first: int, after: int, table: Table, output: int
+) -> tuple[float, float, float, float]:
+    """Over the entries that hold their keys: the squared length and the sum, of both floats.
+
+    A mark above `base` says how often an entry has come in this call, so none has to be cleared.
     """
-    times, chosen, weights = tally
-    distinct = uint64(0)
-    for at in range(count):
-        number = chosen[distinct] = found[uint64(at)]
-        distinct += uint64(times[number] == 0)
-        times[number] += 1
-    for place in range(distinct):
-        often, times[chosen[place]] = times[chosen[place]], 0
-        weights[place] = _DAMPED[often] if often < len(_DAMPED) else 1 + np.log(float(often))
-    for block in range(0, rows.shape[1], width):
-        for output in range(block + 1, block + width):
-            square = total = 0.0
-            for place in range(distinct):
-                square += weights[place] ** 2 * rows[chosen[place], uint64(block)]
-                total += weights[place] * rows[chosen[place], uint64(output)]
-            sums[row, column + block], sums[row, column + output] = square, total
+    cells, floats, _, _, _, used = table
+    base, count, column = used[0], uint64(after - first), uint64(2 * (SUMS + output))
+    used[0] += count
+    square = total = second_square = second = 0.0
+    for at in range(first, after):
+        entry = zero_unless(cells[found[uint64(at)]] == keys[uint64(at)], found[uint64(at)])
+        before = cells[entry + uint64(MARK)] - base  # a mark below `base` wraps around
+        before = zero_unless(before < count, before)
+        cells[entry + uint64(MARK)] = base + before + _ONE
+        before, entry = _TWO * min(before, uint64(MOST_REPEATS)), _TWO * entry
+        gain, of_square = _GAINS[before], _GAINS[before + _ONE]
+        square += of_square * floats[entry + uint64(2 * SQUARES)]
+        second_square += of_square * floats[entry + uint64(2 * SQUARES + 1)]
+        total += gain * floats[entry + column]
+        second += gain * floats[entry + column + _ONE]
+    return square, total, second_square, second
+
+
+@inlined
+def _per_length(total: float, square: float) -> float:
+    return total / np.sqrt(square) if square > 0 else 0.0

@@ -14,7 +14,8 @@ from prevspark.classifiers.kernel.simd import zero_unless
 from prevspark.compiled import inlined
 from prevspark.exceptions import PrevsparkError
 
-_MOST_DRAWS = 10_000  # a million keys take under a hundred
+_MOST_DRAWS = 10_000  # a million keys take a few hundred
+_SHARING_BITS = uint64(2)  # a multiplier for every four slots, so that they stay in the cache
 
 
 class KeyTable(NamedTuple):
@@ -26,19 +27,32 @@ class KeyTable(NamedTuple):
 
 
 @inlined
+def only_slot_of(multipliers: Hashes, shift: Any, key: Any) -> Any:
+    """Where the key is, if it is known."""
+    return key * multipliers[key >> shift >> _SHARING_BITS] >> shift
+
+
+@inlined
 def slot_of(multipliers: Hashes, keys: Hashes, shift: Any, key: Any) -> Any:
-    slot = key * multipliers[key >> shift] >> shift
+    slot = only_slot_of(multipliers, shift, key)
     return zero_unless(keys[slot] == key, slot)
 
 
 def key_table(keys: Hashes) -> tuple[KeyTable, Ints]:
     """The table, and the slot of each key."""
-    bits = (2 * len(keys) + 1).bit_length()
-    table = KeyTable(np.ones(2**bits, uint64), np.zeros(2**bits, uint64), uint64(64 - bits))
+    bits = max(2 * len(keys) + 1, 4).bit_length()
+    table = KeyTable(
+        np.ones(2**bits >> int(_SHARING_BITS), uint64), np.zeros(2**bits, uint64), uint64(64 - bits)
+    )
     random, slots = np.random.default_rng(0), np.zeros(len(keys), np.int64)
-    waiting = np.arange(len(keys))
+    buckets = (keys >> table.shift >> _SHARING_BITS).astype(np.int64)
+    sizes = np.bincount(buckets)[buckets]
+    # The fullest buckets go first, while most slots are free.
+    later, waiting = [np.flatnonzero(sizes == size) for size in np.unique(sizes)], slots[:0]
     for _ in range(_MOST_DRAWS):
-        bucket = keys[waiting] >> table.shift
+        if later and not len(waiting):
+            waiting = np.append(waiting, later.pop())
+        bucket = buckets[waiting]
         table.multipliers[bucket] = random.integers(2**64, size=len(bucket), dtype=uint64)
         slot = (keys[waiting] * table.multipliers[bucket] >> table.shift).astype(np.int64)
         _, same_slot, claims = np.unique(slot, return_inverse=True, return_counts=True)
@@ -46,6 +60,6 @@ def key_table(keys: Hashes) -> tuple[KeyTable, Ints]:
         again = np.isin(bucket, bucket[clashes])
         placed, waiting = waiting[~again], waiting[again]
         table.keys[slot[~again]], slots[placed] = keys[placed], slot[~again]
-        if not len(waiting):
+        if not (len(waiting) or later):
             return table, slots
     raise PrevsparkError("The model's features are damaged. Fit it again.")

@@ -133,3 +133,20 @@ def zero_unless(_: Any, condition: Any, number: Any) -> Any:
         return chosen
 
     return types.uint64(types.boolean, types.uint64), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch array[index] into the processor's cache."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, word = (
+            _address(context, builder, signature, args, 0, ir.IntType(8)),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, keep, as data
+        return context.get_dummy_value()
+
+    return types.none(array, types.uint64), build

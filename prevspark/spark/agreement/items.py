@@ -24,7 +24,7 @@ def with_a_row_per_item(
         F.when(said.isNotNull(), F.struct(row_hash(votes, votes.columns), said.alias("vote")))
     )
     items = votes.groupBy(*map(column, names)).agg(
-        F.sort_array(cast)["vote"].alias("prevspark_votes")
+        F.transform(F.sort_array(cast), lambda one: one["vote"]).alias("prevspark_votes")
     )
     identity = dict.fromkeys(found[name] for name in (item, *keys))
     each = items.groupBy(*map(column, identity)).agg(

@@ -88,7 +88,8 @@ class Job:
         counts, keys, domains = self.counts, list(self.given.keys), self.given.domain_keys
         in_domain = Window.partitionBy(*partition_columns(counts, domains))
         order = [comparable(counts, key) for key in keys[len(domains) :]]
-        rows = counts.withColumn("group", F.dense_rank().over(in_domain.orderBy(*order)))
+        in_order = in_domain.orderBy(*order).rowsBetween(Window.unboundedPreceding, 0)
+        rows = counts.withColumn("group", F.dense_rank().over(in_order))
         # Every block also gets its domain's counts, so smaller ones would save nothing.
         classes, grouped = len(self.codebook.classes.names), measure_sizes(counts, self.given)
         most = max(_VOTES_BY_CLASSES_IN_A_BLOCK // classes, self.sizes.most_votes, 1)

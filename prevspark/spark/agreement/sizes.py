@@ -59,7 +59,7 @@ def meetings(counts: DataFrame, classes: Mapping[str, str]) -> dict[tuple[str, s
     """How many items have both of two classes among their labels, or one of them twice."""
     class_of = F.from_json(F.lit(json.dumps(dict(classes))), "map<string,string>")
     labels = F.concat("votes", F.array("gold"))
-    said = F.array_compact(F.transform(labels, lambda text: class_of[text]))
+    said = F.array_compact(F.transform(labels, lambda text: F.try_element_at(class_of, text)))
     rows = counts.select(said.alias("said"), "count")
     for side in ("first", "second"):
         rows = rows.withColumn(side, F.explode(F.array_distinct("said")))

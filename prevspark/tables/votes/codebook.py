@@ -139,7 +139,8 @@ def _without(blank: set[str], counts: LabelCounts) -> LabelCounts:
 def _gives_scores(name: str, counts: Iterable[str]) -> bool:
     scores = any(text in _BIN_OF_MIDPOINT for text in counts)
     labels = {label_key(text) for text in counts if text not in _BIN_OF_MIDPOINT}
-    if "infinity" in labels and (scores or any(text == "Infinity" for text in counts)):
+    # The local engine writes it as inf.
+    if labels & {"infinity", "inf"} and (scores or {"Infinity", "inf"}.intersection(counts)):
         raise PrevsparkError(
             f"{name!r} has scores outside 0 to 1. Turn them into probabilities or labels, or "
             f"give a {argument('threshold')} on their own scale (0 or less, or 1 or more)."

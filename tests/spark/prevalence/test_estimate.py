@@ -9,9 +9,9 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 from scipy.special import expit
 
-from tests.engines import ON_SAIL, counting_reads, spark_only
 import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
+from tests.engines import ON_SAIL, counting_reads, spark_only
 from tests.reference import equation_11
 from tests.samples import WITHOUT_AUDIT, calibrated
 

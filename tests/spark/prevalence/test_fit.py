@@ -11,11 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
-from tests.engines import spark_only
 import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.classifiers.fitting import areas_under_curve
 from prevspark.spark.prevalence import labelled_rows
+from tests.engines import spark_only
 
 TEXT = {"text": "text", "label": "label"}
 

@@ -7,10 +7,10 @@ from pyspark.sql import functions as F
 from scipy.special import expit
 
 import prevspark
-from tests.engines import ON_SAIL, counting_reads
 from prevspark import plots
 from prevspark.spark.summaries import views
 from prevspark.tables.views import PREVALENCE
+from tests.engines import ON_SAIL, counting_reads
 
 KEYS = ["hotel", "month"]
 

@@ -148,7 +148,9 @@ def test_an_audit_corrects_scores_that_have_drifted(rows, scored):
         {
             "day": F.to_timestamp("period") + F.expr("INTERVAL 7 HOURS"),
             "p": F.when(F.col("period") >= DAYS[5], F.col("old")).otherwise(F.col("p")),
-            "label": F.when(F.pmod(F.xxhash64("period", "hotel", "p"), F.lit(100)) < 15, F.col("truth")),
+            "label": F.when(
+                F.pmod(F.xxhash64("period", "hotel", "p"), F.lit(100)) < 15, F.col("truth")
+            ),
         }
     ).where("hotel != 'H1'")
     audited = prevspark.trend(
