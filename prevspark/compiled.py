@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function, **options: bool) -> Function:
     """Compile on first call, and keep the machine code on disk where that is possible."""
-    jit = partial(numba.njit, nogil=True, error_model="numpy", **options)
+    jit = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     # Numba would keep its cached code when a function that it calls in another file has changed.
     function.__qualname__ += "_" + _digest_of_sources(function.__module__)
     try:
@@ -28,6 +28,11 @@ def compiled(function: Function, **options: bool) -> Function:
 def compiled_in_place(function: Function) -> Function:
     """For a function that makes no array, and so need not count references to those it gets."""
     return compiled(function, _nrt=False)
+
+
+def compiled_step(function: Function) -> Function:
+    """In place, and for compiled callers only. A way in from Python is half the time to compile."""
+    return compiled(function, _nrt=False, no_cpython_wrapper=True)
 
 
 def inlined(function: Function) -> Function:

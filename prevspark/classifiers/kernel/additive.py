@@ -15,6 +15,7 @@ from prevspark.arrays import Floats, Hashes, Ints
 from prevspark.classifiers.kernel.alphabet import Alphabet
 from prevspark.classifiers.kernel.folding import SOLO_REST, fold
 from prevspark.classifiers.kernel.key_table import only_slot_of
+from prevspark.classifiers.kernel.lanes import as_numbers, no_sums, plus_products
 from prevspark.classifiers.kernel.simd import BLOCK, bytes_equal, prefetch, zero_unless
 from prevspark.classifiers.kernel.texts import Texts
 from prevspark.classifiers.kernel.tokeniser import (
@@ -24,7 +25,7 @@ from prevspark.classifiers.kernel.tokeniser import (
     joined,
     word_keys,
 )
-from prevspark.compiled import compiled_in_place, inlined
+from prevspark.compiled import compiled_in_place, compiled_step, inlined
 
 NGRAMS = Ngrams(words=2, shortest=1, longest=4)
 MOST_REPEATS = 255  # a feature's value grows with 1 + the log of its count, up to this count
@@ -33,8 +34,8 @@ MOST_REPEATS = 255  # a feature's value grows with 1 + the log of its count, up 
 KEY, MARK, SQUARES, SUMS = range(4)
 
 _DAMPED = np.append(0, 1 + np.log(np.minimum(np.arange(1.0, MOST_REPEATS + 2), MOST_REPEATS)))
-# By how often it came before: what one more occurrence adds to a value, and to its square.
-_GAINS = np.column_stack([np.diff(_DAMPED), np.diff(_DAMPED**2)]).ravel()
+# By its number, from 1: what an occurrence adds to a square, and to a value.
+_GAINS = np.diff(_DAMPED[:, None] ** [2, 2, 1, 1], axis=0, prepend=0).ravel()
 _FREE, _ONE, _TWO = uint64(0), uint64(1), uint64(2)
 
 
@@ -53,7 +54,7 @@ class Table(NamedTuple):
     used: Hashes  # (2,) the last mark, and the number of words
 
 
-@compiled_in_place
+@compiled_step
 def _words_and_phrases(
     texts: Texts, document: int, alphabet: Alphabet, scratch: Scratch
 ) -> tuple[int, int]:
@@ -157,15 +158,15 @@ def score_additive(
             if cells[entry] == _FREE:
                 _learn(scratch, token, spelling, terms, ngrams, words, entry, found[count:])
         for output in range(sums.shape[1]):
-            square, total, of_ngrams_square, of_ngrams = _sums(
+            square, of_ngrams_square, total, of_ngrams = _sums(
                 keys, found, none, tokens, words, output
             )
-            phrases_square, phrases, _, _ = _sums(keys, found, tokens, count, terms, output)
+            phrases_square, _, phrases, _ = _sums(keys, found, tokens, count, terms, output)
             sums[document, output] = _per_length(total + phrases, square + phrases_square)
             sums[document, output] += _per_length(of_ngrams, of_ngrams_square)
 
 
-@compiled_in_place
+@compiled_step
 def _learn(
     scratch: Scratch,
     token: int,
@@ -186,12 +187,12 @@ def _learn(
     words.used[1] += _ONE
     _find(spelling.keys, none, count, ngrams, found)
     for output in range(np.int64(words.width) - SUMS):
-        square, total, _, _ = _sums(spelling.keys, found, none, count, ngrams, output)
+        square, _, total, _ = _sums(spelling.keys, found, none, count, ngrams, output)
         words.floats[_TWO * (entry + uint64(SQUARES)) + _ONE] = square
         words.floats[_TWO * (entry + uint64(SUMS + output)) + _ONE] = total
 
 
-@compiled_in_place
+@compiled_step
 def _find(keys: Hashes, first: int, after: int, table: Table, found: Hashes) -> None:
     """The only entry that each key can have."""
     cells, _, width, shift, multipliers, _ = table
@@ -200,30 +201,29 @@ def _find(keys: Hashes, first: int, after: int, table: Table, found: Hashes) -> 
         prefetch(cells, entry)
 
 
-@compiled_in_place
+@compiled_step
 def _sums(
     keys: Hashes, found: Hashes, first: int, after: int, table: Table, output: int
 ) -> tuple[float, float, float, float]:
-    """Over the entries that hold their keys: the squared length and the sum, of both floats.
+    """Over the entries that hold their keys: both squared lengths, and then both sums.
 
     A mark above `base` says how often an entry has come in this call, so none has to be cleared.
     """
     cells, floats, _, _, _, used = table
     base, count, column = used[0], uint64(after - first), uint64(2 * (SUMS + output))
     used[0] += count
-    square = total = second_square = second = 0.0
+    sums = no_sums()
     for at in range(first, after):
-        entry = zero_unless(cells[found[uint64(at)]] == keys[uint64(at)], found[uint64(at)])
-        before = cells[entry + uint64(MARK)] - base  # a mark below `base` wraps around
-        before = zero_unless(before < count, before)
-        cells[entry + uint64(MARK)] = base + before + _ONE
-        before, entry = _TWO * min(before, uint64(MOST_REPEATS)), _TWO * entry
-        gain, of_square = _GAINS[before], _GAINS[before + _ONE]
-        square += of_square * floats[entry + uint64(2 * SQUARES)]
-        second_square += of_square * floats[entry + uint64(2 * SQUARES + 1)]
-        total += gain * floats[entry + column]
-        second += gain * floats[entry + column + _ONE]
-    return square, total, second_square, second
+        entry = found[uint64(at)]
+        is_found, mark = cells[entry] == keys[uint64(at)], cells[entry + uint64(MARK)]
+        before = zero_unless(mark - base < count, mark - base)  # a mark below `base` wraps around
+        cells[entry + uint64(MARK)] = base + before + uint64(is_found)
+        gains = uint64(4) * zero_unless(is_found, min(before + _ONE, uint64(MOST_REPEATS + 1)))
+        entry *= _TWO
+        sums = plus_products(
+            sums, _GAINS, gains, floats, entry + uint64(2 * SQUARES), entry + column
+        )
+    return as_numbers(sums)
 
 
 @inlined

@@ -8,7 +8,7 @@ from prevspark.classifiers.kernel.alphabet import Alphabet
 from prevspark.classifiers.kernel.key_table import KeyTable, slot_of
 from prevspark.classifiers.kernel.texts import Texts
 from prevspark.classifiers.kernel.tokeniser import Ngrams, Scratch, feature_keys
-from prevspark.compiled import compiled, compiled_in_place
+from prevspark.compiled import compiled, compiled_in_place, compiled_step
 
 
 @compiled
@@ -50,7 +50,7 @@ def score_counts(
             sums[document, output] = _sum_of_weights(scratch.keys, count, table, weights[output])
 
 
-@compiled_in_place
+@compiled_step
 def _sum_of_weights(found: Hashes, count: int, table: KeyTable, weights: Floats) -> float:
     multipliers, keys, shift = table
     # Two sums, so that one addition need not wait for the last.

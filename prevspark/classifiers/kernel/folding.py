@@ -6,7 +6,7 @@ from numpy import uint64
 from prevspark.arrays import Bytes
 from prevspark.classifiers.kernel.alphabet import IGNORED, KIND_BITS, SOLO, SPACE, Alphabet
 from prevspark.classifiers.kernel.simd import BLOCK, fold_ascii, lowest_bit
-from prevspark.compiled import compiled_in_place, inlined
+from prevspark.compiled import compiled_step, inlined
 
 SOLO_REST = 3  # the kind of a SOLO character's later bytes
 
@@ -40,7 +40,7 @@ def _encode(code_point: int, kind: int, text: Bytes, kinds: Bytes, at: int) -> i
     return size
 
 
-@compiled_in_place
+@compiled_step
 def fold(data: Bytes, read: int, end: int, alphabet: Alphabet, text: Bytes, kinds: Bytes) -> int:
     """Write the folded text, and the kind of each of its bytes. Returns its length."""
     write = 0

@@ -16,7 +16,7 @@ _BLOCK_TYPE = ir.VectorType(ir.IntType(8), BLOCK)
 _BITS = ir.IntType(64)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, at: int, to: Any) -> Any:
+def address(context: Any, builder: Any, signature: Any, args: Any, at: int, to: Any) -> Any:
     """The address of args[at][args[at + 1]], as a pointer to the type `to`."""
     array = context.make_array(signature.args[at])(context, builder, args[at])
     return builder.bitcast(builder.gep(array.data, [args[at + 1]]), to.as_pointer())
@@ -39,7 +39,7 @@ def load_eight(_: Any, array: Any, index: Any) -> Any:
     """array[index:index + 8] as one little-endian number."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, 0, _BITS), align=1)
+        return builder.load(address(context, builder, signature, args, 0, _BITS), align=1)
 
     return types.uint64(array, types.int64), build
 
@@ -49,7 +49,7 @@ def bytes_equal(_: Any, array: Any, index: Any, byte: Any) -> Any:
     """A bit for each byte of the block at `index`, set where it equals `byte`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        block = builder.load(_address(context, builder, signature, args, 0, _BLOCK_TYPE), align=1)
+        block = builder.load(address(context, builder, signature, args, 0, _BLOCK_TYPE), align=1)
         wanted = _broadcast(builder, args[2], BLOCK)
         return builder.bitcast(builder.icmp_unsigned("==", block, wanted), _BITS)
 
@@ -63,7 +63,7 @@ def store_bits(_: Any, array: Any, index: Any, bits: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         chosen = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), BLOCK))
         block = builder.select(chosen, _filled(0x80), _filled(0))
-        builder.store(block, _address(context, builder, signature, args, 0, _BLOCK_TYPE), align=1)
+        builder.store(block, address(context, builder, signature, args, 0, _BLOCK_TYPE), align=1)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, types.uint64), build
@@ -73,7 +73,7 @@ def store_bits(_: Any, array: Any, index: Any, bits: Any) -> Any:
 def copy_block(_: Any, source: Any, read: Any, target: Any, write: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source_at, target_at = (
-            _address(context, builder, signature, args, at, _BLOCK_TYPE) for at in (0, 2)
+            address(context, builder, signature, args, at, _BLOCK_TYPE) for at in (0, 2)
         )
         builder.store(builder.load(source_at, align=1), target_at, align=1)
         return context.get_dummy_value()
@@ -87,7 +87,7 @@ def fold_ascii(_: Any, source: Any, read: Any, text: Any, write: Any, kinds: Any
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source_at, text_at, kinds_at = (
-            _address(context, builder, signature, args, at, _BLOCK_TYPE) for at in (0, 2, 4)
+            address(context, builder, signature, args, at, _BLOCK_TYPE) for at in (0, 2, 4)
         )
         block = builder.load(source_at, align=1)
 
@@ -140,13 +140,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to fetch array[index] into the processor's cache."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, word = (
-            _address(context, builder, signature, args, 0, ir.IntType(8)),
-            ir.IntType(32),
-        )
-        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, word(0), word(3), word(1)])  # to read, keep, as data
+        place, word = address(context, builder, signature, args, 0, ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [place.type], kind)
+        builder.call(function, [place, word(0), word(3), word(1)])  # to read, keep, as data
         return context.get_dummy_value()
 
     return types.none(array, types.uint64), build

@@ -22,7 +22,7 @@ from prevspark.classifiers.kernel.tokeniser import (
     fold_and_word_keys,
     stretch_end,
 )
-from prevspark.compiled import compiled, compiled_in_place, inlined
+from prevspark.compiled import compiled, compiled_step, inlined
 
 Rows = NDArray[np.uint32]
 
@@ -75,7 +75,7 @@ def score_tfidf(
             _add_block(found, count, tally, idf_and_weights, values, sums, document)
 
 
-@compiled_in_place
+@compiled_step
 def _look_up(keys: Hashes, count: int, table: RowTable, found: Rows, first: int) -> None:
     multipliers, known, shift = table.slots
     for feature in range(count):
@@ -83,7 +83,7 @@ def _look_up(keys: Hashes, count: int, table: RowTable, found: Rows, first: int)
         found[uint64(first + feature)] = table.rows[slot]
 
 
-@compiled_in_place
+@compiled_step
 def _character_rows(
     scratch: Scratch, length: int, ngrams: Ngrams, table: RowTable, memo: _Memo, found: Rows
 ) -> int:
@@ -128,7 +128,7 @@ def _up_to_eight(text: Any, at: int, size: int) -> Any:
     return load_eight(text, at) & _FIRST_BYTES[uint64(min(size, 8))]
 
 
-@compiled_in_place
+@compiled_step
 def _add_block(
     found: Rows,
     count: int,

@@ -22,7 +22,7 @@ from prevspark.classifiers.kernel.simd import (
     lowest_bit,
     store_bits,
 )
-from prevspark.compiled import compiled_in_place, inlined
+from prevspark.compiled import compiled_step, inlined
 
 _ODD = uint64(0x9E3779B97F4A7C15)
 _ONE = uint64(1)
@@ -99,7 +99,7 @@ def _next_eight(text: Bytes, lasts: Bytes, at: Any) -> tuple[Any, Any]:
     return load_eight(text, at) & (last_bytes ^ (last_bytes - _ONE)), last_bytes == uint64(0)
 
 
-@compiled_in_place
+@compiled_step
 def _short_keys(scratch: Scratch, length: int) -> tuple[int, int]:
     """Find the tokens, and key each by its first eight bytes. Counts all, and the longer ones."""
     text, kinds, lasts, starts, long_tokens, keys = scratch
@@ -117,7 +117,7 @@ def _short_keys(scratch: Scratch, length: int) -> tuple[int, int]:
     return tokens, long_count
 
 
-@compiled_in_place
+@compiled_step
 def word_keys(scratch: Scratch, length: int, words: int) -> int:
     """Key the tokens of the folded text, then its runs of two, and so on. Counts them all."""
     text, _, lasts, starts, long_tokens, keys = scratch
@@ -144,7 +144,7 @@ def word_keys(scratch: Scratch, length: int, words: int) -> int:
     return count
 
 
-@compiled_in_place
+@compiled_step
 def stretch_end(kinds: Bytes, at: int) -> int:
     """The first space from `at` on."""
     step = BLOCK
@@ -154,7 +154,7 @@ def stretch_end(kinds: Bytes, at: int) -> int:
     return at
 
 
-@compiled_in_place
+@compiled_step
 def character_keys(scratch: Scratch, at: int, end: int, ngrams: Ngrams, count: int) -> int:
     """Append the n-grams of a stretch between spaces, which is padded with one at both ends."""
     text, characters, keys = scratch.text, scratch.starts, scratch.keys

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_expit, log_softmax, logsumexp, ndtr, softmax
+from scipy.special import expit, log_softmax, logsumexp, ndtr, softmax
 
 from prevspark.arrays import Floats, Ints, sum_in_order
 
@@ -214,18 +214,20 @@ def _integrate(rows: LabelledRows, log_odds: Floats, sd: Floats) -> tuple[Floats
     scale = curvature**-0.5
     nodes = mode[:, None] + scale[:, None] * _NODES
     sign = (2 * rows.y - 1)[:, None]
-    of_own_label = log_expit(sign * (log_odds[:, None] + nodes[rows.groups]))
-    log_joint = rows.total(of_own_label) - (nodes / sd[:, None]) ** 2 / 2
-    log_sum = logsumexp(log_joint, axis=1)
-    masses = np.exp(log_joint - log_sum[:, None])
-    chance = np.exp(of_own_label)
+    # The chance of each row's own label. SciPy's log_expit would be most of the fit's time.
+    chance = 1 / (1 + np.exp(np.minimum(-sign * (log_odds[:, None] + nodes[rows.groups]), 700)))
+    log_joint = rows.total(np.log(chance)) - (nodes / sd[:, None]) ** 2 / 2
+    peak = log_joint.max(axis=1)
+    masses = np.exp(log_joint - peak[:, None])
+    total = masses.sum(axis=1)
+    masses /= total[:, None]
     weighted = chance * masses[rows.groups]
     mean = weighted.sum(axis=1)
     return (
         mode,
         scale,
         masses,
-        log_sum + np.log(scale / sd),
+        peak + np.log(total * scale / sd),
         np.where(rows.y > 0, mean, 1 - mean),
         (weighted * (1 - chance)).sum(axis=1),
     )
