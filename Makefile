@@ -25,7 +25,7 @@ LOCK := $(BIN)/uv pip compile pyproject.toml -q --extra spark --universal --pyth
 lock: $(BIN)/python
 	$(PIP) install --quiet -c requirements/dev.txt uv
 	$(LOCK) -o requirements/run.txt
-	$(LOCK) --group dev -c requirements/run.txt -o requirements/dev.txt
+	$(LOCK) --extra local --group dev -c requirements/run.txt -o requirements/dev.txt
 
 # macOS has a `java` that only says that there is none, so it is run and not just looked for.
 java:

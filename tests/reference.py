@@ -65,3 +65,46 @@ def equation_11(p, prior, level=0.9, beta=(1, 1)):
     inside = theta[order[: np.searchsorted(np.cumsum(mass[order]), level) + 1]]
     mean = mass @ theta
     return inside[0], inside.min(), inside.max(), mean, np.sqrt(mass @ (theta - mean) ** 2)
+
+
+def damped(items):
+    return {item: 1 + math.log(min(count, 255)) for item, count in Counter(items).items()}
+
+
+def words_and_phrases(text):
+    """As tuples. Up to four characters of a script without spaces also make a phrase."""
+    words = tokens(text)
+    wide = [kind_of(word[0]) == SOLO and ord(word[0]) >= 0x800 for word in words]
+    return [
+        tuple(words[first : first + size])
+        for size in (1, 2, 3, 4)
+        for first in range(len(words) - size + 1)
+        if size < 3 or all(wide[first : first + size])
+    ]
+
+
+def spelling(word):
+    padded = f" {word} "
+    return [
+        padded[a:b] for a in range(len(padded)) for b in range(a + 1, min(a + 4, len(padded)) + 1)
+    ]
+
+
+def additive(text, idf):
+    """The default classifier's features of a text, and their values."""
+    terms = damped(words_and_phrases(text))
+    blocks = [
+        [(name, times * idf[name]) for name, times in terms.items() if name in idf],
+        [
+            (ngram, times * in_word * idf[ngram])
+            for name, times in terms.items()
+            for ngram, in_word in damped(spelling(name[0])).items()
+            if len(name) == 1 and ngram in idf
+        ],
+    ]
+    values = Counter()
+    for block in blocks:
+        length = math.hypot(*(value for _, value in block))
+        for name, value in block:
+            values[name] += value / length
+    return values

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from prevspark.cli.options import Command, Option, Values, fraction, location, switch, whole
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 from prevspark.exceptions import PrevsparkError
 from prevspark.spark.local import ENGINE_VARIABLE, ENGINES, LOCAL
 

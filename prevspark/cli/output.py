@@ -1,58 +1,16 @@
-"""What the command prints: progress and notes to stderr, results to stdout."""
+"""What the command prints: notes to stderr, results to stdout."""
 
 import logging
 import sys
-import threading
-import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TextIO
+from contextlib import contextmanager
+from typing import Any, TextIO
 from unicodedata import east_asian_width
 
 from prevspark.exceptions import LOG, PrevsparkWarning
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-_SECONDS_BETWEEN_LOG_LINES = 15
 _WIDEST_CELL = 44
-
-
-@contextmanager
-def step(doing: str, spark: "SparkSession | None" = None) -> Iterator[None]:
-    """Say what is being done, and keep saying how far it has got while it takes long."""
-    on_terminal, started, done = sys.stderr.isatty(), time.monotonic(), threading.Event()
-
-    def tick() -> None:
-        while not done.wait(0.5 if on_terminal else _SECONDS_BETWEEN_LOG_LINES):
-            line = f"{doing}... {time.monotonic() - started:.0f} s{_tasks(spark)}"
-            print(
-                f"\r\033[K{line}" if on_terminal else line, end=ending, file=sys.stderr, flush=True
-            )
-
-    ending = "" if on_terminal else "\n"
-    print(f"{doing}...", end=ending, file=sys.stderr, flush=True)
-    ticker = threading.Thread(target=tick, daemon=True)
-    ticker.start()
-    try:
-        yield
-    finally:
-        done.set()
-        ticker.join()
-        if on_terminal:
-            print("\r\033[K", end="", file=sys.stderr, flush=True)
-
-
-def _tasks(spark: "SparkSession | None") -> str:
-    if spark is not None:
-        from prevspark.spark.failures import SPARK_ERRORS
-        from prevspark.spark.progress import running_tasks
-
-        with suppress(*SPARK_ERRORS):  # the main thread reports a failed session
-            finished, total = running_tasks(spark)
-            return f", {finished:,} of {total:,} tasks" if total else ""
-    return ""
 
 
 @contextmanager

@@ -36,6 +36,7 @@ KEY, MARK, SQUARES, SUMS = range(4)
 _DAMPED = np.append(0, 1 + np.log(np.minimum(np.arange(1.0, MOST_REPEATS + 2), MOST_REPEATS)))
 # By its number, from 1: what an occurrence adds to a square, and to a value.
 _GAINS = np.diff(_DAMPED[:, None] ** [2, 2, 1, 1], axis=0, prepend=0).ravel()
+_FIRST: Any = np.int64(0)  # a plain 0 would make Numba compile each function that takes it twice
 _FREE, _ONE, _TWO = uint64(0), uint64(1), uint64(2)
 
 
@@ -144,7 +145,7 @@ def score_additive(
 
     `found` is working space, as long as the keys of `scratch` and of `spelling` together.
     """
-    keys, (cells, _, width, shift, _, used), none = scratch.keys, words, np.int64(0)
+    keys, (cells, _, width, shift, _, used) = scratch.keys, words
     for document in range(len(sums)):
         tokens, count = _words_and_phrases(texts, document, alphabet, scratch)
         if _TWO * (used[1] + uint64(tokens)) * width > uint64(len(cells)):
@@ -159,7 +160,7 @@ def score_additive(
                 _learn(scratch, token, spelling, terms, ngrams, words, entry, found[count:])
         for output in range(sums.shape[1]):
             square, of_ngrams_square, total, of_ngrams = _sums(
-                keys, found, none, tokens, words, output
+                keys, found, _FIRST, tokens, words, output
             )
             phrases_square, _, phrases, _ = _sums(keys, found, tokens, count, terms, output)
             sums[document, output] = _per_length(total + phrases, square + phrases_square)
@@ -178,16 +179,16 @@ def _learn(
     found: Hashes,
 ) -> None:
     """Fill in a new word's entry, from its own feature and its n-grams."""
-    key, none = scratch.keys[token], np.int64(0)
+    key = scratch.keys[token]
     own = only_slot_of(terms.multipliers, terms.shift, key) * terms.width
-    own, count = zero_unless(terms.cells[own] == key, own), _spell(scratch, token, spelling, none)
+    own, count = zero_unless(terms.cells[own] == key, own), _spell(scratch, token, spelling, _FIRST)
     for cell in range(SQUARES, np.int64(words.width)):
         words.cells[entry + uint64(cell)] = terms.cells[own + uint64(cell)]
     words.cells[entry] = key
     words.used[1] += _ONE
-    _find(spelling.keys, none, count, ngrams, found)
+    _find(spelling.keys, _FIRST, count, ngrams, found)
     for output in range(np.int64(words.width) - SUMS):
-        square, _, total, _ = _sums(spelling.keys, found, none, count, ngrams, output)
+        square, _, total, _ = _sums(spelling.keys, found, _FIRST, count, ngrams, output)
         words.floats[_TWO * (entry + uint64(SQUARES)) + _ONE] = square
         words.floats[_TWO * (entry + uint64(SUMS + output)) + _ONE] = total
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from prevspark.cli import common
 from prevspark.cli import prevalence_options as shared
 from prevspark.cli.options import Command, Option, Values, fraction, location, number, whole
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 
 _ARGUMENTS = [
     shared.TEXT,

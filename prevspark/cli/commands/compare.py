@@ -4,7 +4,7 @@ from typing import Any
 
 from prevspark.cli import common
 from prevspark.cli.options import Command, Option, Values, fraction, switch, text
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 
 
 def run(values: Values) -> None:

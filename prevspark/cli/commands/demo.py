@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING
 
 from prevspark.cli import common
 from prevspark.cli.options import Command, Option, Values
-from prevspark.cli.output import print_table, step
+from prevspark.cli.output import print_table
+from prevspark.cli.progress import step
 from prevspark.exceptions import PrevsparkError
 
 if TYPE_CHECKING:

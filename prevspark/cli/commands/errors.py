@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from prevspark.cli import common
 from prevspark.cli.options import Command, Option, Values, location, number, whole
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

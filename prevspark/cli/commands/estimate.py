@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from prevspark.cli import common
 from prevspark.cli import prevalence_options as shared
 from prevspark.cli.options import Command, Option, Values, location, number, switch
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 
 
 def run(values: Values) -> None:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 from prevspark.cli import common
 from prevspark.cli import prevalence_options as shared
 from prevspark.cli.options import Command, Option, Values
-from prevspark.cli.output import print_table, step
+from prevspark.cli.output import print_table
+from prevspark.cli.progress import step
 
 if TYPE_CHECKING:
     from prevspark.classifiers.model import Model

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from prevspark.cli import common
 from prevspark.cli.options import Command, Option, Values
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 
 
 def run(values: Values) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from prevspark.cli import common
 from prevspark.cli import prevalence_options as shared
 from prevspark.cli.options import Command, Option, Values, fraction, whole
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 
 _ARGUMENTS = [
     replace(shared.GROUP, help="spread the labels over these groups, and not for the total"),

@@ -1,7 +1,7 @@
 from prevspark.cli import common
 from prevspark.cli import prevalence_options as shared
 from prevspark.cli.options import Command, Option, Values
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 
 
 def run(values: Values) -> None:

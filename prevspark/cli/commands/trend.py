@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from prevspark.cli import common
 from prevspark.cli import prevalence_options as shared
 from prevspark.cli.options import Command, Option, Values, fraction, location, number
-from prevspark.cli.output import step
+from prevspark.cli.progress import step
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

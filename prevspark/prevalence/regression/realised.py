@@ -115,7 +115,8 @@ class Blend:
             for weight, part in self.parts
         ]
         nodes = np.concatenate(each, axis=-1)
-        found = _quantile(*nodes.reshape(3, -1, nodes.shape[-1]), probability)
+        centres, sds, weights = nodes.reshape(3, -1, nodes.shape[-1])
+        found = _quantile(centres, sds, weights, probability)
         return np.clip(found, 0, 1).reshape(nodes.shape[1:-1])
 
     def curve(self, start: Floats | float = 0.0, span: Floats | float = 1.0) -> Floats:

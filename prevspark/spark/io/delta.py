@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from prevspark.exceptions import PrevsparkError, argument, listing, warn
 from prevspark.files.headers import spellings
 from prevspark.spark.columns import column, is_filled, quoted
-from prevspark.spark.failures import SPARK_ERRORS, plain_errors
+from prevspark.spark.failures import plain_errors
 from prevspark.spark.io.locations import (
     exists,
     holds_anything,
@@ -93,7 +93,7 @@ def write_table(
             try:
                 _write(rows, _as_text(table), options, metadata, period)
                 break
-            except (*SPARK_ERRORS, PrevsparkError) as error:
+            except Exception as error:
                 if attempt == _ATTEMPTS or not _lost_a_race(error):
                     raise
                 time.sleep(attempt / 2)
@@ -191,7 +191,7 @@ def _write(
         if is_new_scores and set(rows.inputFiles()) & set(existing.inputFiles()):
             raise PrevsparkError(f"The output {table!r} is the input. Choose another output.")
         if metadata.kind == SAMPLE_KIND:
-            old_rows = existing.where(F.col(PERIOD) == period) if by_period else existing
+            old_rows = existing if period is None else existing.where(F.col(PERIOD) == period)
             _require_no_labels_lost(table, old_rows, rows, metadata)
         options = options | {"mergeSchema": len(rows.columns) > len(existing.columns)}
     elif any(_NEEDS_COLUMN_MAPPING.search(name) for name in rows.columns):

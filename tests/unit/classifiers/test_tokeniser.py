@@ -3,12 +3,12 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from prevspark import PrevsparkError
-from prevspark.classifiers.features import Features, Vocabulary
-from prevspark.classifiers.kernel.alphabet import current_alphabet
+from prevspark.classifiers.features import Vocabulary
+from prevspark.classifiers.kernel.alphabet import SIZE, current_alphabet, fold, kind_of
 from prevspark.classifiers.kernel.counts import list_keys
 from prevspark.classifiers.kernel.texts import MOST_DOCUMENT_BYTES, texts_of
 from prevspark.classifiers.kernel.tokeniser import (
@@ -17,23 +17,9 @@ from prevspark.classifiers.kernel.tokeniser import (
 )
 from prevspark.classifiers.linear import Coefficients, LinearScorer
 from tests import reference
+from tests.texts import DOCUMENTS, seeded
 
-TRICKY = [
-    *"aAbZ09 _.'’\t\n\x00\x7féÉßİȺẞΣς한국어日本語ｶＡ１ไทย😀",
-    "\u200d",
-    "\ufe0f",
-    "\xa0",
-    "\u0301",
-]
-PIECES = st.one_of(
-    st.sampled_from(TRICKY),
-    st.characters(exclude_categories=["Cs"]),
-    st.text(st.characters(max_codepoint=127), max_size=90),
-    st.sampled_from(["the ", "Internationalisation ", "x" * 63, "x" * 64, "!" * 70]),
-)
-DOCUMENTS = st.lists(st.lists(PIECES, max_size=25).map("".join), min_size=1, max_size=6)
 NGRAMS = st.sampled_from([Ngrams(), Ngrams(2), Ngrams(3, 1, 4), Ngrams(1, 3, 5)])
-seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 
 
 def keys_of(documents, ngrams):
@@ -52,6 +38,20 @@ def names_of_keys(documents, ngrams):
             assert names.setdefault(key, name) == name
     assert len(set(names.values())) == len(names)
     return names
+
+
+def vocabulary_of(documents, ngrams, tfidf):
+    """Of every feature. With `tfidf`, as the default classifier of release 0.1 stored it."""
+    frequency = Counter(key for keys in keys_of(documents, ngrams) for key in set(keys))
+    keys = sorted(frequency)
+    idf = 1 + np.log((1 + len(documents)) / (1 + np.array([frequency[key] for key in keys])))
+    return Vocabulary(current_alphabet(), ngrams, np.array(keys, np.uint64), idf if tfidf else None)
+
+
+def test_the_alphabet_is_what_each_character_gives():
+    folded = [fold(chr(code_point)) for code_point in range(SIZE)]
+    assert (np.arange(SIZE) + (current_alphabet() >> 2)).tolist() == list(map(ord, folded))
+    assert (current_alphabet() & 3).tolist() == list(map(kind_of, folded))
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_keys_and_plain_features_correspond_one_to_one(documents, ngrams):
 @given(DOCUMENTS, DOCUMENTS, NGRAMS, st.booleans(), st.sampled_from([1, 3]))
 def test_kernel_scores_equal_plain_python(training, unseen, ngrams, tfidf, outputs):
     documents = training + unseen
-    vocabulary = Vocabulary.learn(pa.array(training), Features(ngrams, tfidf, min_documents=1))
+    vocabulary = vocabulary_of(training, ngrams, tfidf)
     weights = np.random.default_rng(0).normal(0, 0.1, (len(vocabulary.keys), outputs))
     coefficients = Coefficients(weights, np.full(outputs, 0.3))
     names = names_of_keys(documents, ngrams)
@@ -102,17 +102,18 @@ def test_kernel_scores_equal_plain_python(training, unseen, ngrams, tfidf, outpu
             sums[row] += value * weight_of.get(name, 0)
     expected, array = coefficients.scores_from_sums(sums), pa.array(documents)
     assert LinearScorer(vocabulary, coefficients).scores(array) == pytest.approx(expected)
-    assert coefficients.scores(vocabulary.matrix(array)) == pytest.approx(expected)
+    assert tfidf or coefficients.scores(vocabulary.counts(array)) == pytest.approx(expected)
 
 
 def test_tfidf_is_the_same_when_there_are_too_many_words_to_remember():
     random = np.random.default_rng(0)
     words = ["".join(random.choice([*"abcé"], random.integers(1, 15))) for _ in range(60_000)]
     documents = pa.array([" ".join(words[n - 100 : n + 100]) for n in range(100, 60_000, 100)])
-    vocabulary = Vocabulary.learn(documents, Features(Ngrams(1, 1, 5), tfidf=True))
+    vocabulary = vocabulary_of(documents[:50], Ngrams(1, 1, 5), tfidf=True)
     coefficients = Coefficients(random.normal(size=(len(vocabulary.keys), 1)), np.zeros(1))
-    expected = coefficients.scores(vocabulary.matrix(documents))
-    assert LinearScorer(vocabulary, coefficients).scores(documents) == pytest.approx(expected)
+    scorer = LinearScorer(vocabulary, coefficients)
+    one_by_one = np.vstack([scorer.scores(documents[at : at + 1]) for at in range(len(documents))])
+    assert scorer.scores(documents) == pytest.approx(one_by_one)
 
 
 def test_slices_and_large_strings_read_alike():

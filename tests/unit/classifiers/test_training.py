@@ -7,8 +7,8 @@ from sklearn.naive_bayes import MultinomialNB
 
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.classifiers import fitting
-from prevspark.classifiers.features import Features, Vocabulary
-from prevspark.classifiers.recipes import RECIPES, loglin
+from prevspark.classifiers.features import Vocabulary
+from prevspark.classifiers.recipes import RECIPES, loglin, lr_l1, mnb
 from prevspark.classifiers.training import cross_entropy, stratified_folds, train
 from prevspark.labels import Classes
 from prevspark.prevalence.scores import probabilities_from_scores
@@ -26,7 +26,7 @@ def reviews():
 @pytest.fixture(scope="module")
 def counts(reviews):
     documents, labels = reviews[0][:600], reviews[1][:600]
-    return Vocabulary.learn(documents, Features()).matrix(documents), labels
+    return Vocabulary.learn(documents).counts(documents), labels
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -56,14 +56,14 @@ def test_three_classes_in_any_script(name, words):
 
 def test_mnb_equals_scikit_learn(counts):
     matrix, labels = counts
-    ours = expit(RECIPES["mnb"].train(matrix, labels, 64.0).scores(matrix)[:, 0])
+    ours = expit(mnb.fit(matrix, labels, 64.0).scores(matrix)[:, 0])
     theirs = MultinomialNB(alpha=64 / matrix.shape[1]).fit(matrix, labels).predict_proba(matrix)
     assert ours == pytest.approx(theirs[:, 1])
 
 
 def test_lr_l1_meets_the_optimality_conditions_of_an_l1_penalty(counts):
     (matrix, labels), inverse_penalty = counts, 0.25
-    fit = RECIPES["lr-l1"].train(matrix, labels, inverse_penalty)
+    fit = lr_l1.fit(matrix, labels, inverse_penalty)
     gradient = inverse_penalty * (matrix.T @ (labels - expit(fit.scores(matrix)[:, 0])))
     weights = fit.weights[:, 0]
     assert 0 < (weights != 0).sum() < len(weights)
@@ -109,3 +109,12 @@ def test_empty_documents_give_the_prior_and_a_warning(name):
 def test_a_class_with_one_document_is_named():
     with pytest.raises(PrevsparkError, match="'yes' has fewer than two"):
         fitting.check_class_sizes(BINARY, np.array([0] * 30 + [1]))
+
+
+def test_areas_under_the_curve_equal_scikit_learns_with_ties():
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 3, 200)
+    scores = softmax(np.eye(3)[labels] + random.integers(0, 3, (200, 3)), axis=1)
+    labelled = fitting.labelled_scores(scores, labels)
+    theirs = [roc_auc_score(labels == k, labelled.probabilities[:, k]) for k in range(3)]
+    assert fitting.areas_under_curve(labelled) == pytest.approx(theirs)

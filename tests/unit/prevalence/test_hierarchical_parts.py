@@ -87,6 +87,21 @@ def test_quantiles_and_moments_agree_with_sampling(log_odds, sd, noise):
     np.testing.assert_allclose(np.ravel(realised.moments()), [draws.mean(), draws.var()], rtol=0.03)
 
 
+@pytest.mark.parametrize("probability", [1e-6, 0.05, 0.5, 0.995])
+def test_quantiles_are_found_in_mixtures_with_gaps_and_spikes(probability):
+    random = np.random.default_rng(0)
+    centres, sds = (
+        random.uniform(0.2, 0.8, (1, 500, 5)),
+        10 ** random.uniform(-9, -1.5, (1, 500, 5)),
+    )
+    blend = Blend(
+        [(1.0, Realised(centres, sds, np.array([0.04, 0.3, 0.15, 0.5, 0.01]), None, None))]
+    )
+    found = blend.quantile(probability)
+    assert (blend.below(found - 1e-5) <= probability).all()
+    assert (blend.below(found + 1e-5) >= probability).all()
+
+
 def test_the_evidence_for_a_prior_agrees_with_quadrature():
     random, grid = np.random.default_rng(4), (np.arange(4000) + 0.5) / 4000
     likelihood = np.exp(np.outer([-1, 1], random.normal(0.5, 1.2, 80)))

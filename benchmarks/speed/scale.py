@@ -1,6 +1,6 @@
 """How time and memory grow, with a 2 GB driver.
 
-python -m benchmarks.scale CORPUS.parquet [--part growth|extremes|pooling|incremental|audits|trend]
+python -m benchmarks.speed.scale CORPUS.parquet [--part growth|extremes|pooling|incremental|audits|trend]
 """
 
 import argparse
@@ -19,8 +19,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import prevspark
-from benchmarks.harness import print_machine, print_ratios, run_through, time_rounds
-from benchmarks.reviews import simulated_scores, write_reviews
+from benchmarks.speed.harness import print_machine, print_ratios, run_through, time_rounds
+from benchmarks.speed.reviews import simulated_scores, write_reviews
 from prevspark.spark.io.delta import read_table
 from prevspark.spark.session import start_local
 
@@ -81,6 +81,8 @@ def extremes(spark: SparkSession, model: prevspark.Model, scratch: Path) -> None
     print("\n| Job | Seconds | Driver MB | JVM MB | Workers MB |\n|---|--:|--:|--:|--:|")
     measure("1 million groups of 5 scores to Delta, implicit", lambda: job("implicit"))
     measure("The same, hierarchical", lambda: job("hierarchical"))
+    jobs = {method: partial(job, method) for method in ("implicit", "hierarchical")}
+    print_ratios(time_rounds(jobs, rounds=5, warm_ups=0), "implicit")
 
 
 def pooling(spark: SparkSession, model: prevspark.Model, scratch: Path) -> None:

@@ -1,7 +1,7 @@
 """The speed of `errors`: against a bare groupBy in Spark, and of its inference against crowd-kit.
 
-python -m benchmarks.errors_speed spark [--rows 100000000]
-python -m benchmarks.errors_speed inference DATA_FOLDER
+python -m benchmarks.speed.errors spark [--rows 100000000]
+python -m benchmarks.speed.errors inference DATA_FOLDER
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 import prevspark
 from benchmarks.errors_data import fit, load
-from benchmarks.harness import print_machine, print_ratios, run_through, time_rounds
+from benchmarks.speed.harness import print_machine, print_ratios, run_through, time_rounds
 from prevspark.agreement import methods
 from prevspark.agreement.results import Settings
 

@@ -1,6 +1,6 @@
 """The main job beside other ways to do it, and beside merely reading the text.
 
-    python -m benchmarks.throughput CORPUS.parquet [--part ceiling|methods|plain|default|csv]
+    python -m benchmarks.speed.throughput CORPUS.parquet [--part ceiling|methods|plain|default|csv]
 
 The corpus has the columns text, label and group. Every job starts from the same Parquet files
 and computes all its output; only the one that says so also commits it to Delta.
@@ -25,9 +25,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 
 import prevspark
-from benchmarks.harness import print_machine, print_ratios, run_through, time_rounds
-from benchmarks.reviews import write_reviews
-from prevspark.classifiers.recipes import RECIPES
+from benchmarks.speed.harness import print_machine, print_ratios, run_through, time_rounds
+from benchmarks.speed.reviews import write_reviews
+from prevspark.classifiers.kernel.additive import NGRAMS
 
 TOKENS = r"\w+|[^\w\s]"
 CHEAP_METHODS = ["hierarchical", "implicit", "cc", "acc", "pcc", "pacc", "pb-pcc"]
@@ -123,9 +123,8 @@ def plain(model: prevspark.Model, labelled: pd.DataFrame) -> JobsOn:
 
 
 def default(model: prevspark.Model, labelled: pd.DataFrame) -> JobsOn:
-    features, positive = RECIPES["default"].features, labelled["label"] == "positive"
-    words, shortest, longest = features.ngrams
-    alike = {"sublinear_tf": True, "min_df": features.min_documents}
+    (words, shortest, longest), positive = NGRAMS, labelled["label"] == "positive"
+    alike = {"sublinear_tf": True, "min_df": 3}
     vectorisers = make_union(
         TfidfVectorizer(token_pattern=TOKENS, ngram_range=(1, words), **alike),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(shortest, longest), **alike),
@@ -136,7 +135,7 @@ def default(model: prevspark.Model, labelled: pd.DataFrame) -> JobsOn:
     def jobs(rows: DataFrame) -> Jobs:
         return {
             "default classifier, hierarchical": our_job(rows, model, "hierarchical"),
-            "The same features in a pandas UDF": lambda: run_through(
+            "TF-IDF of the same n-grams in a pandas UDF": lambda: run_through(
                 plain_job(rows, pipeline, positive.mean())
             ),
         }

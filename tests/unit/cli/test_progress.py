@@ -1,0 +1,32 @@
+import io
+import re
+import sys
+
+from prevspark.cli import progress
+
+
+def shown(show, states, monkeypatch):
+    """What is printed while the tasks go through these states, a tick for each."""
+    ticks = iter([False] * len(states) + [True])
+    monkeypatch.setattr(sys, "stderr", screen := io.StringIO())
+    show("Estimating", iter(states).__next__, lambda _: next(ticks))
+    return screen.getvalue()
+
+
+def test_a_terminal_gets_a_bar_for_each_stage_which_is_wiped_at_the_end(monkeypatch):
+    frames = shown(progress._draw_bar, [(0, 0), (0, 8), (2, 8), (1, 3)], monkeypatch).split("\r")
+    assert frames[1].startswith("Estimating... 00:00")
+    assert any(re.fullmatch(r"Estimating:  25%.*2 of 8 tasks, \d\d:\d\d left *", f) for f in frames)
+    assert any("1 of 3 tasks" in frame for frame in frames)
+    assert not "".join(frames[-2:]).strip()
+
+
+def test_a_log_gets_plain_lines(monkeypatch):
+    lines = shown(progress._write_lines, [(0, 0), (1200, 8000)], monkeypatch)
+    assert re.fullmatch(r"Estimating... \d+ s\nEstimating... \d+ s, 1,200 of 8,000 tasks\n", lines)
+
+
+def test_a_short_step_in_a_log_is_one_line(capsys):
+    with progress.step("Fitting"):
+        pass
+    assert capsys.readouterr().err == "Fitting...\n"
