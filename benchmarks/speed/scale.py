@@ -1,6 +1,6 @@
 """How time and memory grow, with a 2 GB driver.
 
-python -m benchmarks.speed.scale CORPUS.parquet [--part growth|extremes|pooling|incremental|audits|trend]
+python -m benchmarks.speed.scale CORPUS.parquet [--part growth,extremes,...]
 """
 
 import argparse

@@ -151,7 +151,8 @@ def _quantile(centres: Floats, sds: Floats, weights: Floats, probability: float)
         is_sound = (low <= newton) & (newton <= high) & (np.abs(miss) < before / 2)
         found[rows] = np.where(is_sound, newton, (low + high) / 2)
         before = np.where(is_sound, np.abs(miss), np.inf)
-        is_open = ~(is_sound & (np.abs(miss) < _NEAR)) & (high > low)
+        is_near = np.maximum(np.abs(miss), np.abs(newton - share) / sd[rows]) < _NEAR
+        is_open = ~(is_sound & is_near) & (high > low)
         if not is_open.any():
             break
         if not is_open.all():

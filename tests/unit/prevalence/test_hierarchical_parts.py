@@ -95,7 +95,7 @@ def test_quantiles_are_found_in_mixtures_with_gaps_and_spikes(probability):
         10 ** random.uniform(-9, -1.5, (1, 500, 5)),
     )
     blend = Blend(
-        [(1.0, Realised(centres, sds, np.array([0.04, 0.3, 0.15, 0.5, 0.01]), None, None))]
+        [(1.0, Realised(centres, sds, np.array([0.043, 0.3, 0.166, 0.48, 0.011]), None, None))]
     )
     found = blend.quantile(probability)
     assert (blend.below(found - 1e-5) <= probability).all()
