@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BooleanType, NumericType, StringType
+from pyspark.sql.types import BooleanType, NumericType, StringType, TimestampType
 
 from prevspark.exceptions import PrevsparkError, listing, warn
 from prevspark.files.headers import header_key, naming_mistake, spellings
@@ -32,6 +32,23 @@ def resolve(frame: DataFrame, names: Iterable[str]) -> dict[str, str]:
     if mistakes := [mistake for name in wanted if (mistake := naming_mistake(name, present))]:
         raise PrevsparkError(f"{' '.join(mistakes)} The columns are {listing(present, 40)}.")
     return {name: spellings(name, present)[0] for name in wanted}
+
+
+def in_session_zone(frame: DataFrame) -> DataFrame:
+    """Sail shows a stored time in the zone that it was stored with, and Spark in the session's."""
+    times = {f.name: f.metadata for f in frame.schema if isinstance(f.dataType, TimestampType)}
+    return (
+        frame.select(
+            *(
+                column(name).cast("timestamp").alias(name, metadata=times[name])
+                if name in times
+                else column(name)
+                for name in frame.columns
+            )
+        )
+        if times
+        else frame
+    )
 
 
 def select_as(frame: DataFrame, names: Mapping[str, str]) -> DataFrame:

@@ -1,5 +1,6 @@
 """Small steps on DataFrames."""
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,9 @@ from prevspark.exceptions import PrevsparkError, argument
 from prevspark.spark.failures import SPARK_ERRORS, root_cause
 from prevspark.spark.local import is_local_engine
 
+_QUOTED_OR_DECIMAL = re.compile(
+    r"""(['"])(?:\\.|(?!\1).)*\1|`[^`]*`|(?<![\w.])(?P<number>\d+\.\d*|\.\d+)(?![\w.])""", re.DOTALL
+)
 _CHANCE = "prevspark_chance"
 _PLAIN_TYPES = (T.StringType(), T.LongType(), T.DoubleType(), T.BooleanType(), T.BinaryType())
 _TYPES = {kind.simpleString(): kind for kind in (*_PLAIN_TYPES, *map(T.ArrayType, _PLAIN_TYPES))}
@@ -98,10 +102,17 @@ def from_numbers(spark: SparkSession, columns: Mapping[str, NDArray[Any]]) -> Da
 def filtered(frame: DataFrame, condition: str) -> DataFrame:
     """The rows that meet a condition in Spark SQL."""
     try:
-        rows = frame.where(condition)
+        rows = frame.where(
+            _with_doubles(condition) if is_local_engine(frame.sparkSession) else condition
+        )
         _ = rows.select(F.lit(0)).schema  # Spark Connect looks at a condition only when asked
     except SPARK_ERRORS as error:
         raise PrevsparkError(
             f"{argument('where')} {condition!r} is not valid: {root_cause(error)}"
         ) from error
     return rows
+
+
+def _with_doubles(condition: str) -> str:
+    """To compare a text with 0.5, Sail would round it to one decimal. Spark reads it as a double."""
+    return _QUOTED_OR_DECIMAL.sub(lambda found: found[0] + "d" * bool(found["number"]), condition)

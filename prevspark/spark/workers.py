@@ -10,6 +10,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from prevspark.arrays import Batches
+from prevspark.exceptions import PrevsparkError
+from prevspark.spark import local
 
 _modules_when_frozen = 0
 
@@ -20,10 +22,17 @@ def map_batches(
     """`mapInArrow`, leaving the worker quick to start its next task."""
 
     def task(batches: Batches) -> Batches:
-        yield from function(batches)
+        yield from _until_stopped(function(_until_stopped(batches)))
         freeze_imports()
 
     return rows.mapInArrow(task, schema)
+
+
+def _until_stopped(batches: Batches) -> Batches:
+    for batch in batches:
+        if local.STOPPING.is_set():
+            raise PrevsparkError("The local engine was stopped.")
+        yield batch
 
 
 def collect_batches(

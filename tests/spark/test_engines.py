@@ -1,4 +1,4 @@
-"""Spark in this process, and the local engine in others, on the same tables."""
+"""The two engines on the same tables, and the inputs on which Sail by itself would differ."""
 
 import json
 import os
@@ -11,11 +11,11 @@ import pytest
 
 import prevspark
 from prevspark.cli.main import main
+from prevspark.spark.frames import filtered
 from prevspark.spark.io.delta import read_lineage, read_table
 from prevspark.spark.io.metadata import metadata_of
+from prevspark.spark.trend.times import gathered_by
 from tests.engines import spark_only
-
-pytestmark = spark_only
 
 COMMANDS = """
 import json, sys
@@ -38,6 +38,7 @@ def in_order(spark, table, period=None):
 
 
 @pytest.mark.parametrize("hotel", ["hotel", "the hotel"], ids=["plain", "column mapping"])
+@spark_only
 def test_each_engine_extends_the_others_tables_with_the_same_figures(
     spark, reviews, tmp_path, monkeypatch, hotel
 ):
@@ -70,7 +71,58 @@ def test_each_engine_extends_the_others_tables_with_the_same_figures(
     assert read_lineage(spark, "ours")["written"][:19] in (tmp_path / "page.html").read_text()
 
 
+@spark_only
 def test_a_process_has_one_engine(spark):
     assert prevspark.get_session(engine="spark") is prevspark.get_session()
     with pytest.raises(prevspark.PrevsparkError, match="another engine than 'local' is running"):
         prevspark.get_session(engine="local")
+
+
+def test_a_condition_compares_numbers_in_text_unrounded(spark):
+    rows = spark.createDataFrame(
+        [(p, "0.5") for p in ("0.46", "0.54", "10")], "p string, `x1.5` string"
+    )
+    kept = filtered(rows, "p > 0.5 AND `x1.5` = '0.5' AND p < 1e2 AND p != .25")
+    assert sorted(row["p"] for row in kept.collect()) == ["0.54", "10"]
+
+
+def test_times_fall_on_the_days_of_the_sessions_zone(spark, tmp_path, setting):
+    setting("spark.sql.session.timeZone", "Asia/Tokyo")
+    time = pd.to_datetime(["2026-01-01 23:30Z"]).tz_convert("America/New_York").as_unit("us")
+    pd.DataFrame({"at": time, "text": [" 2026-01-02T01:00:00Z"]}).to_parquet(tmp_path / "a.parquet")
+    rows = prevspark.read_source(spark, str(tmp_path / "a.parquet"))
+    prevspark.write_table(rows, tmp_path / "table")
+    for read in (rows, read_table(spark, tmp_path / "table")):
+        assert (
+            tuple(read.select(gathered_by("day", "`at`"), gathered_by("day", "text")).first())
+            == ("2026-01-02",) * 2
+        )
+
+
+def test_pandas_categories_are_read_into_a_table_with_an_odd_path(spark, tmp_path):
+    pd.DataFrame({"shop": pd.Categorical(["a", None, "b"]), "n": [1, 2, 3]}).to_parquet(
+        tmp_path / "a"
+    )
+    for period in "xy":
+        rows = prevspark.read_source(spark, str(tmp_path / "a"))
+        prevspark.write_table(rows, tmp_path / "My Café/shares", period=period)
+    found = read_table(spark, tmp_path / "My Café/shares", "x").orderBy("n").collect()
+    assert found == [("a", 1), (None, 2), ("b", 3)]
+
+
+def test_a_column_of_two_types_is_refused(spark, tmp_path):
+    for day, shop in enumerate([1, 1.0]):
+        (tmp_path / f"in/day={day}").mkdir(parents=True)
+        pd.DataFrame({"shop": [shop]}).to_parquet(tmp_path / f"in/day={day}/a.parquet")
+    with pytest.raises(prevspark.PrevsparkError, match="shop"):
+        prevspark.write_table(prevspark.read_source(spark, str(tmp_path / "in")), tmp_path / "out")
+
+
+def test_a_first_write_that_fails_does_not_stand_in_the_way_of_the_next(spark, tmp_path):
+    rows = spark.range(0, 30_000, 1, 1)
+    with pytest.raises(prevspark.PrevsparkError, match="late"):
+        prevspark.write_table(
+            rows.selectExpr("if(id < 29999, id, raise_error('late')) id"), tmp_path
+        )
+    prevspark.write_table(rows, tmp_path)
+    assert read_table(spark, tmp_path).count() == 30_000

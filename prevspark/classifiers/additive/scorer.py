@@ -30,10 +30,14 @@ class _Tables(NamedTuple):
 class AdditiveScorer(LinearScorer):
     def scores(self, documents: pa.Array) -> Floats:
         texts, alphabet = texts_of(documents), self.vocabulary.alphabet
-        tables, (scratch, spelling) = self._take(texts.longest), scratches(*[texts.longest] * 2)
+        tables, (scratch, spelling) = self._take(), scratches(*[texts.longest] * 2)
         found = np.empty(len(scratch.keys) + len(spelling.keys), np.uint64)
         sums = np.empty((len(documents), len(self.coefficients.bias)))
-        score_additive(texts, alphabet, scratch, spelling, *tables, found, sums)
+        terms, ngrams, words = tables
+        while not score_additive(
+            texts, alphabet, scratch, spelling, terms, ngrams, words, found, sums
+        ):
+            words = no_words(len(words.cells) // int(words.width), sums.shape[1])  # for this batch
         self._idle.append(tables)
         return self.coefficients.scores_from_sums(sums)
 
@@ -52,18 +56,16 @@ class AdditiveScorer(LinearScorer):
         """Without what scoring has left in memory."""
         return {"vocabulary": self.vocabulary, "coefficients": self.coefficients}
 
-    def _take(self, most_words: int) -> _Tables:
-        """An earlier batch's, if they have room. No other thread has them until they are back."""
+    def _take(self) -> _Tables:
+        """An earlier batch's, if there are any. No other thread has them until they are back."""
         with suppress(IndexError):
-            tables = self._idle.pop()
-            if 2 * most_words * tables.words.width <= len(tables.words.cells):
-                return tables
+            return self._idle.pop()
         idf, weights = self.vocabulary.idf, self.coefficients.weights
         assert idf is not None
         rows, outputs = idf[:, None] * np.column_stack([idf, weights]), weights.shape[1]
         terms, ngrams = (feature_table(hashed, rows[chosen]) for chosen, hashed in self._blocks)
         usual = _WORD_CELLS // (2 * int(terms.width)) - 1
-        return _Tables(terms, ngrams, no_words(max(most_words, usual), outputs))
+        return _Tables(terms, ngrams, no_words(usual, outputs))
 
     @cached_property
     def _idle(self) -> list[_Tables]:

@@ -140,15 +140,17 @@ def score_additive(
     words: Table,
     found: Hashes,
     sums: Floats,
-) -> None:
+) -> bool:
     """Fill `sums` with each document's two blocks of features, at unit length, times the weights.
 
     `found` is working space, as long as the keys of `scratch` and of `spelling` together.
+    Returns False at once if a document has more distinct words than there is room for.
     """
     keys, (cells, _, width, shift, _, used) = scratch.keys, words
+    room = uint64(len(cells)) // (_TWO * width)
     for document in range(len(sums)):
         tokens, count = _words_and_phrases(texts, document, alphabet, scratch)
-        if _TWO * (used[1] + uint64(tokens)) * width > uint64(len(cells)):
+        if used[1] + uint64(tokens) > room:
             for entry in range(0, len(cells), np.int64(width)):
                 cells[entry] = used[1] = 0
         for token in range(tokens):
@@ -157,6 +159,8 @@ def score_additive(
         for token in range(tokens):
             entry = found[uint64(token)] = _entry_of(cells, width, shift, keys[uint64(token)])
             if cells[entry] == _FREE:
+                if used[1] == room:
+                    return False
                 _learn(scratch, token, spelling, terms, ngrams, words, entry, found[count:])
         for output in range(sums.shape[1]):
             square, of_ngrams_square, total, of_ngrams = _sums(
@@ -165,6 +169,7 @@ def score_additive(
             phrases_square, _, phrases, _ = _sums(keys, found, tokens, count, terms, output)
             sums[document, output] = _per_length(total + phrases, square + phrases_square)
             sums[document, output] += _per_length(of_ngrams, of_ngrams_square)
+    return True
 
 
 @compiled_step

@@ -4,7 +4,10 @@ Sail drops a table's column metadata, has no history, and cannot note anything i
 """
 
 import os
+import re
+import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any
 
@@ -17,7 +20,8 @@ from pyspark.sql.pandas.types import to_arrow_type
 from prevspark.arrays import Batches
 from prevspark.exceptions import PrevsparkError
 from prevspark.files.listing import on_this_disk
-from prevspark.spark.columns import column
+from prevspark.spark.columns import column, in_session_zone
+from prevspark.spark.local import lacking
 from prevspark.spark.workers import streamed
 from prevspark.tables.metadata import METADATA_KEY
 from prevspark.tables.periods import PERIOD
@@ -28,7 +32,9 @@ def read(spark: SparkSession, path: str) -> DataFrame | None:
         return None
     notes = {field.name: field.metadata.get(METADATA_KEY) for field in table.schema().fields}
     # The version is that of now, so that all the queries of a command see the same rows.
-    rows = spark.read.format("delta").option("versionAsOf", table.version()).load(table.table_uri)
+    place = spark.plain_name(_on_disk(path))  # type: ignore[attr-defined]
+    rows = spark.read.format("delta").option("versionAsOf", table.version()).load(place)
+    rows = in_session_zone(rows)
     return rows.select(
         *(
             column(name).alias(name, metadata={METADATA_KEY: note}) if note else column(name)
@@ -58,10 +64,13 @@ def write(rows: DataFrame, path: str, options: Mapping[str, Any], period: str | 
         for field in rows.schema
     )
     failures: list[BaseException] = []
+    interrupted, writer = threading.Event(), ThreadPoolExecutor(1)
 
     def batches() -> Batches:
         try:
             for batch in streamed(rows):
+                if interrupted.is_set():
+                    raise PrevsparkError("The write was interrupted.")
                 yield batch.rename_columns(schema.names).cast(schema)
         except BaseException as failure:  # deltalake would keep only its text
             failures.append(failure)
@@ -69,7 +78,11 @@ def write(rows: DataFrame, path: str, options: Mapping[str, Any], period: str | 
 
     literal = "'{}'".format((period or "").replace("'", "''"))
     try:
-        write_deltalake(
+        # With a log, what a failed first write leaves is known to be ours.
+        os.makedirs(os.path.join(_on_disk(path), "_delta_log"), exist_ok=True)
+        # In a thread, because this one would not notice an interrupt from inside deltalake.
+        writer.submit(
+            write_deltalake,
             _table(path) or _on_disk(path),
             pa.RecordBatchReader.from_batches(schema, batches()),
             mode="overwrite",
@@ -78,11 +91,14 @@ def write(rows: DataFrame, path: str, options: Mapping[str, Any], period: str | 
             predicate=None if period is None else f"{PERIOD} = {literal}",
             configuration={key: options[key] for key in options if key.startswith("delta.")},
             commit_properties=CommitProperties({"userMetadata": options["userMetadata"]}),
-        )
+        ).result()
     except Exception as error:
         if failures:
             raise failures[0] from None
         raise PrevsparkError(f"The table {path!r} was not written: {_first_line(error)}") from error
+    finally:
+        interrupted.set()
+        writer.shutdown(wait=False)
 
 
 def _nullable(kind: pa.DataType) -> pa.DataType:
@@ -106,7 +122,11 @@ def _table(path: str) -> DeltaTable | None:
 
 
 def _on_disk(path: str) -> str:
-    return on_this_disk(path) or path
+    if odd := re.search(r"[][^|\\]", path := on_this_disk(path) or path):
+        raise lacking(
+            f"use a Delta table with {odd[0]!r} in its path, as {path!r} has", "Rename it"
+        )
+    return path
 
 
 def _first_line(error: Exception) -> str:

@@ -4,6 +4,7 @@ Sail cannot say which file a row is from, reads only UTF-8 as text, and types pa
 its own way. But every file is on this machine, and so are the functions that it runs.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,14 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from prevspark.arrays import Batches
+from prevspark.exceptions import PrevsparkError
 from prevspark.files.content import PARQUET, damaged, unpacking
 from prevspark.files.headers import spellings
+from prevspark.spark.columns import in_session_zone
 from prevspark.spark.io.listing import Listing
 from prevspark.spark.workers import map_batches
 
-_BYTES_AT_ONCE = 2**22
+_BYTES_AT_ONCE, _ROWS_AT_ONCE = 2**22, 8192
 
 
 class WholeFiles:
@@ -61,21 +65,64 @@ def parquet_by_folder(
     for file, values in listing.partitions(wanted).items():
         if listing.sizes[file]:
             alike[tuple(values.items())].append(file)
-    parts = []
+    parts: list[DataFrame] = []
+    kinds: dict[str, pa.DataType] = {}
     for pairs, files in alike.items():
-        try:
-            own = pq.read_schema(files[0]).names
-        except pa.ArrowException as error:
-            raise damaged(listing.source, PARQUET, str(error)) from error
+        schemas = [_schema(listing, file) for file in files]
+        for file, field in (
+            (f, own) for f, each in zip(files, schemas, strict=True) for own in each
+        ):
+            kind = _plain(field.type)
+            if not pa.types.is_null(kind) and kinds.setdefault(field.name, kind) != kind:
+                raise PrevsparkError(
+                    f"The column {field.name!r} holds {kind} in {file!r}, and {kinds[field.name]} "
+                    "in another file. Store it as one type."
+                )
         added = {
             name: F.lit(value or None).cast(types.get(name, "string"))
             for name, value in pairs
-            if not spellings(name, own)
+            if not spellings(name, schemas[0].names)
         }
-        # As URIs, so that no character of a name is taken for a wildcard.
-        rows = spark.read.parquet(*(Path(file).as_uri() for file in files))
+        if any("dictionary<" in str(kind) for each in schemas for kind in each.types):
+            rows = _with_categories(spark, files, schemas[0])
+        else:  # as URIs, so that no character of a name is taken for a wildcard
+            rows = spark.read.parquet(*(Path(file).as_uri() for file in files))
         parts.append(rows.select("*", *(value.alias(name) for name, value in added.items())))
-    return _united(parts)
+    return in_session_zone(_united(parts))
+
+
+def _schema(listing: Listing, file: str) -> pa.Schema:
+    try:
+        return pq.read_schema(file)
+    except pa.ArrowException as error:
+        raise damaged(listing.source, PARQUET, str(error)) from error
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """One of the types that are the same to Spark. Nested ones are left to Sail to compare."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz and "UTC")
+    alike = {
+        pa.large_string(): pa.string(),
+        pa.string_view(): pa.string(),
+        pa.large_binary(): pa.binary(),
+    }
+    return pa.null() if pa.types.is_nested(kind) else alike.get(kind, kind)
+
+
+def _with_categories(spark: SparkSession, files: list[str], stored: pa.Schema) -> DataFrame:
+    """Sail cannot read what pandas stores for a categorical column, so pyarrow reads these files."""
+    schema = from_arrow_schema(stored, prefer_timestamp_ntz=True)
+    plain = to_arrow_schema(schema, timezone="UTC")
+
+    def read(batches: Batches) -> Batches:
+        for file in (file for batch in batches for file in batch["file"].to_pylist()):
+            for batch in pq.ParquetFile(file).iter_batches(_ROWS_AT_ONCE, columns=plain.names):
+                yield batch.select(plain.names).cast(plain)
+
+    names = spark.createDataFrame([(file,) for file in files], "file string")
+    return map_batches(names.repartition(min(len(files), os.cpu_count() or 1)), read, schema)
 
 
 def _united(parts: list[DataFrame]) -> DataFrame:

@@ -1,16 +1,19 @@
 """Starting Sail, and stopping it with its session."""
 
 import atexit
+import hashlib
 import os
 import signal
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from pysail.spark import SparkConnectServer
 from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.session import SparkSession
 
+from prevspark.spark.local import STOPPING
 from prevspark.spark.local.port import close_to_others
 
 _LOOPBACK = "127.0.0.1"
@@ -24,6 +27,7 @@ class LocalSession(SparkSession):
     runs_on_sail = True
 
     def __init__(self) -> None:
+        STOPPING.clear()
         os.environ.setdefault("RUST_LOG", "info" if os.environ.get("PREVSPARK_DEBUG") else "off")
         self._scratch = tempfile.TemporaryDirectory(prefix="prevspark-")  # for its owner alone
         os.environ[_CHECKPOINTS] = Path(self._scratch.name).as_uri()
@@ -45,12 +49,23 @@ class LocalSession(SparkSession):
         # Sail takes an interrupt for its own, and would end the session under a notebook.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+        if zone := os.environ.get("TZ", "").lstrip(":"):  # which Java heeds, and Sail does not
+            self.conf.set("spark.sql.session.timeZone", zone)
         os.environ[_CONNECT_MODE] = "1"
         SparkSession._set_default_and_active_session(self)
+
+    def plain_name(self, folder: str) -> str:
+        """A link to the folder. Sail misreads a table's path that has more than letters in it."""
+        real = os.path.realpath(folder)
+        link = os.path.join(self._scratch.name, hashlib.sha256(os.fsencode(real)).hexdigest())
+        with suppress(FileExistsError):
+            os.symlink(real, link)
+        return link
 
     def stop(self) -> None:
         if self._server.running:
             atexit.unregister(self.stop)
+            STOPPING.set()
             super().stop()
             os.environ.pop(_CONNECT_MODE, None)
             self._server.stop()

@@ -95,7 +95,8 @@ def selected(results: DataFrame, kind: str, with_curves: bool) -> tuple[DataFram
     elif kind == ERROR_RATES:
         columns["estimate"] = columns.pop("error")
         if columns.pop("shared_error", None) is not None and "sd" in columns:
-            columns["gap_sd"] = _sd_of_gap_to_leader([comparable(rows, own) for own in keys])
+            rows = _with_leader(rows, [comparable(rows, own) for own in keys])
+            columns["gap_sd"] = _sd_of_gap_to_leader()
     elif kind == COMPARISON:
         columns |= {"estimate": columns.pop("difference"), "n": F.lit(1)}
         columns.setdefault("is_discovery", F.lit(None).cast("boolean"))
@@ -110,12 +111,16 @@ def selected(results: DataFrame, kind: str, with_curves: bool) -> tuple[DataFram
     return rows.select(*(values.alias(name) for name, values in columns.items())), keys
 
 
-def _sd_of_gap_to_leader(keys: list[Column]) -> Column:
-    """Of the paired difference from the lowest rate of the same domain, as `compare` gives it."""
+def _with_leader(rows: DataFrame, keys: list[Column]) -> DataFrame:
+    """Beside each row, the errors of the lowest rate of the same domain."""
     order = F.asc_nulls_last("error"), F.col("classifier")
     fit = Window.partitionBy(*keys, "method", "level").orderBy(*order)
-    sd, shared = (F.first(name).over(fit) for name in ("sd", "shared_error"))
-    terms = products(F.col("shared_error"), shared)
+    return rows.withColumns({f"leader_{n}": F.first(n).over(fit) for n in ("sd", "shared_error")})
+
+
+def _sd_of_gap_to_leader() -> Column:
+    """Of the paired difference, as `compare` gives it."""
+    sd, terms = F.col("leader_sd"), products(F.col("shared_error"), F.col("leader_shared_error"))
     variance = F.col("sd") ** 2 + sd**2 - 2 * F.aggregate(terms, F.lit(0.0), operator.add)
     return F.sqrt(F.abs(variance))  # it can be negative by a rounding error
 

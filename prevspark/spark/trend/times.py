@@ -13,7 +13,8 @@ from prevspark.tables.trend.columns import TIME
 def gathered_by(every: str, times: str) -> Column:
     """The ISO day, week or month of each date in the quoted column `times`. Others stay as text."""
     text = f"CAST({times} AS STRING)"
-    day = f"CASE WHEN length({text}) >= 10 THEN try_cast({times} AS DATE) END"
+    date = f"try_cast(regexp_replace(trim({text}), '[T ].*', '') AS DATE)"  # Sail's takes no time
+    day = f"CASE WHEN length({text}) >= 10 THEN {date} END"
     thursday = f"date_add({day}, 3 - weekday({day}))"  # whose year is the week's
     week = f"concat(year({thursday}), '-W', lpad(weekofyear({day}), 2, '0'))"
     period = {"day": f"CAST({day} AS STRING)", "week": week}

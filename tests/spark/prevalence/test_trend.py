@@ -14,6 +14,7 @@ from prevspark import PrevsparkError
 from prevspark.cli.main import main
 from prevspark.spark.io.delta import read_table
 from prevspark.spark.summaries import views
+from tests.engines import spark_only
 
 DAYS = pd.date_range("2026-03-01", periods=10).strftime("%Y-%m-%d")
 KEYS = ["hotel", "period"]
@@ -143,14 +144,13 @@ def test_a_new_model_is_no_change_of_rate(rows, new_model, scored, overlap):
         assert broken["period"].tolist() == [DAYS[3]] * 12
 
 
+@spark_only  # Sail's rand would draw the same rows of every batch
 def test_an_audit_corrects_scores_that_have_drifted(rows, scored):
     drifting = rows.withColumns(
         {
             "day": F.to_timestamp("period") + F.expr("INTERVAL 7 HOURS"),
             "p": F.when(F.col("period") >= DAYS[5], F.col("old")).otherwise(F.col("p")),
-            "label": F.when(
-                F.pmod(F.xxhash64("period", "hotel", "p"), F.lit(100)) < 15, F.col("truth")
-            ),
+            "label": F.when(F.rand(0) < 0.15, F.col("truth")),
         }
     ).where("hotel != 'H1'")
     audited = prevspark.trend(

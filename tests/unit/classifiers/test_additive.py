@@ -115,9 +115,9 @@ def test_scores_do_not_depend_on_the_words_remembered_or_on_threads(monkeypatch)
         assert all(
             (found == expected).all() for found in pool.map(forgetful.scores, [documents] * 8)
         )
-    assert max(len(tables.words.cells) for tables in forgetful._idle) <= 4096
     longer = pa.array([" ".join(texts)])
     assert forgetful.scores(longer) == made.scores(longer)
+    assert max(len(tables.words.cells) for tables in forgetful._idle) == 64
 
 
 @pytest.mark.parametrize("classes", [2, 4])
