@@ -114,5 +114,5 @@ def filtered(frame: DataFrame, condition: str) -> DataFrame:
 
 
 def _with_doubles(condition: str) -> str:
-    """To compare a text with 0.5, Sail would round it to one decimal. Spark reads it as a double."""
+    """To compare a text with 0.5, Sail would round it to one decimal. Spark takes a double."""
     return _QUOTED_OR_DECIMAL.sub(lambda found: found[0] + "d" * bool(found["number"]), condition)

@@ -326,6 +326,7 @@ def test_probabilities_in_the_first_rows_do_not_vouch_for_the_rest(spark, later,
         )
 
 
+@spark_only  # Sail's first rows are those of whichever partition is quickest
 def test_failures_in_the_first_rows_do_not_condemn_the_rest(spark):
     rows = spark.range(0, 6000, 1, 1).selectExpr("if(id < 1500, -1, id / 6000) p")
     with pytest.warns(PrevsparkWarning, match=r"'p' is no probability are left out.*'-1.0'"):

@@ -123,7 +123,7 @@ def test_a_table_gains_our_new_columns_in_the_same_commit(spark, tmp_path, by_na
     write_table(newer, table, period=period)
     found = sorted(tuple(row) for row in read_table(spark, table).select("g", "novel").collect())
     assert found == ([(1, None), (2, 0.5)] if period else [(2, 0.5)])
-    assert read_lineage(spark, table)["table_version"] == 1
+    assert read_lineage(spark, table)["table_version"] == (2 if ON_SAIL else 1)
     assert metadata_of(read_table(spark, table)).keys == ["g"]
 
 

@@ -188,7 +188,7 @@ def _write(
         _require_same_shape(table, existing, rows, metadata, by_period)
         # Only scores can be made from a table of their own kind. A stored table has no lineage.
         is_new_scores = metadata.kind == SCORES_KIND and metadata.lineage
-        if is_new_scores and set(rows.inputFiles()) & set(existing.inputFiles()):
+        if is_new_scores and _is_made_from(rows, table, existing):
             raise PrevsparkError(f"The output {table!r} is the input. Choose another output.")
         if metadata.kind == SAMPLE_KIND:
             old_rows = existing if period is None else existing.where(F.col(PERIOD) == period)
@@ -225,6 +225,14 @@ def _write(
             "userMetadata", options["userMetadata"]
         )
         named.option("mergeSchema", options["mergeSchema"]).overwrite(replaced)
+
+
+def _is_made_from(rows: DataFrame, table: str, existing: DataFrame) -> bool:
+    if is_local_engine(rows.sparkSession):
+        from prevspark.spark.io import local_delta
+
+        return local_delta.is_made_from(rows, spark_path(rows.sparkSession, table))
+    return bool(set(rows.inputFiles()) & set(existing.inputFiles()))
 
 
 def _require_same_shape(

@@ -9,10 +9,10 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake import CommitProperties, DeltaTable, Schema, write_deltalake
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_type
@@ -41,6 +41,13 @@ def read(spark: SparkSession, path: str) -> DataFrame | None:
             for name, note in notes.items()
         )
     )
+
+
+def is_made_from(rows: DataFrame, path: str) -> bool:
+    """Whether the plan holds what `read` gave for this table. Sail lists no table's input files."""
+    spark: Any = rows.sparkSession
+    plan = cast(Any, rows)._plan.plan(spark.client)
+    return spark.plain_name(_on_disk(path)).encode() in plan.SerializeToString()
 
 
 def commits(path: str) -> list[tuple[int, datetime, str]]:
@@ -80,13 +87,17 @@ def write(rows: DataFrame, path: str, options: Mapping[str, Any], period: str | 
     try:
         # With a log, what a failed first write leaves is known to be ours.
         os.makedirs(os.path.join(_on_disk(path), "_delta_log"), exist_ok=True)
+        if (table := _table(path)) and options.get("mergeSchema"):
+            # In a commit of their own, because a merge would move the period to the last place.
+            known = {field.name.lower() for field in table.schema().fields}
+            fields = Schema.from_arrow(schema).fields
+            table.alter.add_columns([each for each in fields if each.name.lower() not in known])
         # In a thread, because this one would not notice an interrupt from inside deltalake.
         writer.submit(
             write_deltalake,
             _table(path) or _on_disk(path),
             pa.RecordBatchReader.from_batches(schema, batches()),
             mode="overwrite",
-            schema_mode="merge" if options.get("mergeSchema") else None,
             partition_by=None if period is None else [PERIOD],
             predicate=None if period is None else f"{PERIOD} = {literal}",
             configuration={key: options[key] for key in options if key.startswith("delta.")},

@@ -112,7 +112,7 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 
 def _with_categories(spark: SparkSession, files: list[str], stored: pa.Schema) -> DataFrame:
-    """Sail cannot read what pandas stores for a categorical column, so pyarrow reads these files."""
+    """Sail cannot read what pandas stores for a categorical column, so pyarrow reads it."""
     schema = from_arrow_schema(stored, prefer_timestamp_ntz=True)
     plain = to_arrow_schema(schema, timezone="UTC")
 

@@ -18,6 +18,7 @@ from prevspark.files.writing.formulas import ESCAPED
 from prevspark.spark.columns import as_number, column, is_filled, resolve, select_as
 from prevspark.spark.fields import with_fields
 from prevspark.spark.keys import comparable, key_text, row_hash
+from prevspark.spark.local import apart_from_its_scan
 from prevspark.spark.prevalence.counting import valid_weight
 from prevspark.spark.prevalence.labelled_rows import (
     MOST_ROWS,
@@ -67,6 +68,7 @@ class AuditRows:
             *(column(found[name]).alias(own_name) for own_name, name in (own | others).items()),
             order.alias("order"),
         )
+        rows = apart_from_its_scan(rows)
         reading = LabelReading.of(rows, "label", label, positive, abstain)
         rows = rows.withColumn("label", reading.read(F.col("label")))
 

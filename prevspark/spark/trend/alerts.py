@@ -54,7 +54,8 @@ def alerts_among(
     names = [*keys, "place", *ALERT_COLUMNS]
     if kept is None:
         return raised.select(*names, F.lit(None).alias(TIME))
-    return raised.select(*names, F.lit(None).alias(TIME)).union(kept.select(*names, TIME))
+    no_time = F.lit(None).cast(kept.schema[TIME].dataType).alias(TIME)
+    return raised.select(*names, no_time).union(kept.select(*names, TIME))
 
 
 def _about(keys: list[str]) -> Column:
