@@ -56,7 +56,9 @@ def three_commands(folder: Path, settings: dict[str, str]) -> None:
 
 
 def shares(folder: Path) -> pd.DataFrame:
-    rows = DeltaTable(folder / "out/shares").to_pandas().set_index(["hotel", "class"])
+    rows = pd.read_parquet(DeltaTable(folder / "out/shares").file_uris()).set_index(
+        ["hotel", "class"]
+    )
     return rows[["n", "estimate", "lower", "upper"]].sort_index()
 
 
