@@ -31,7 +31,7 @@ def compiled_in_place(function: Function) -> Function:
 
 
 def compiled_step(function: Function) -> Function:
-    """In place, and for compiled callers only. A way in from Python is half the time to compile."""
+    """In place, and for compiled callers only. A way in from Python takes time to compile."""
     return compiled(function, _nrt=False, no_cpython_wrapper=True)
 
 

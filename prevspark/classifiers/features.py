@@ -70,9 +70,14 @@ def _counts(
     for first in range(0, max(1, len(documents)), _DOCUMENTS_AT_ONCE):
         texts = texts_of(documents.slice(first, _DOCUMENTS_AT_ONCE))
         keys, firsts = list_keys(texts, alphabet, ngrams, scratch_for(texts.longest, ngrams))
-        columns, distinct = pd.factorize(keys)
-        shape = (len(firsts) - 1, len(distinct))
-        # Going through the other layout sorts by counting, which is the quickest way to add up.
-        counts = sparse.csr_matrix((np.ones(len(keys)), columns, firsts), shape).tocsc()
-        counts.sum_duplicates()
-        yield distinct, counts.tocsr()
+        yield counts_by_key(keys, firsts)
+
+
+def counts_by_key(keys: Hashes, firsts: Ints) -> tuple[Hashes, sparse.csr_matrix]:
+    """The distinct keys, and how often each row has each. `firsts` says where each row begins."""
+    columns, distinct = pd.factorize(keys)
+    shape = (len(firsts) - 1, len(distinct))
+    # Going through the other layout sorts by counting, which is the quickest way to add up.
+    counts = sparse.csr_matrix((np.ones(len(keys)), columns, firsts), shape).tocsc()
+    counts.sum_duplicates()
+    return distinct, counts.tocsr()

@@ -76,7 +76,9 @@ def start_spark(command: Command, values: Values) -> "SparkSession":
     by_name = any(place and "." in place and may_be_catalog_name(place) for place in places)
     is_local = (values.engine or os.environ.get(ENGINE_VARIABLE)) == LOCAL
     with step("Starting the local engine" if is_local else "Starting Spark"):
-        return session_for(values.engine, by_name, _is_small(getattr(values, "input", None)))
+        return session_for(
+            values.engine, by_name, lambda: _is_small(getattr(values, "input", None))
+        )
 
 
 def _is_small(source: str | None) -> bool:

@@ -36,19 +36,12 @@ def resolve(frame: DataFrame, names: Iterable[str]) -> dict[str, str]:
 
 def in_session_zone(frame: DataFrame) -> DataFrame:
     """Sail shows a stored time in the zone that it was stored with, and Spark in the session's."""
-    times = {f.name: f.metadata for f in frame.schema if isinstance(f.dataType, TimestampType)}
-    return (
-        frame.select(
-            *(
-                column(name).cast("timestamp").alias(name, metadata=times[name])
-                if name in times
-                else column(name)
-                for name in frame.columns
-            )
-        )
-        if times
-        else frame
-    )
+    times = {
+        field.name: column(field.name).cast("timestamp").alias(field.name, metadata=field.metadata)
+        for field in frame.schema
+        if isinstance(field.dataType, TimestampType)
+    }
+    return frame.select(*(times.get(n, column(n)) for n in frame.columns)) if times else frame
 
 
 def select_as(frame: DataFrame, names: Mapping[str, str]) -> DataFrame:

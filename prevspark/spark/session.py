@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -58,7 +58,10 @@ def get_session(*, lasting_catalog: bool = False, engine: str | None = None) -> 
     return session_for(engine, lasting_catalog)
 
 
-def session_for(engine: str | None, lasting_catalog: bool, is_small: bool = False) -> SparkSession:
+def session_for(
+    engine: str | None, lasting_catalog: bool, is_small: Callable[[], bool] = lambda: False
+) -> SparkSession:
+    """`is_small` is asked only before a JVM is started, because it may list the whole input."""
     running, launcher = running_session(), next(filter(os.environ.get, _LAUNCHERS), None)
     if engine is None and running:
         return running
@@ -80,7 +83,7 @@ def session_for(engine: str | None, lasting_catalog: bool, is_small: bool = Fals
         return SparkSession.builder.getOrCreate()
     settings = {"spark.sql.catalogImplementation": "hive"} if lasting_catalog else {}
     return start_local(
-        settings | ({"spark.driver.defaultJavaOptions": _FOR_A_SMALL_JOB} if is_small else {})
+        settings | ({"spark.driver.defaultJavaOptions": _FOR_A_SMALL_JOB} if is_small() else {})
     )
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from prevspark.arrays import Hashes, Ints
 from prevspark.classifiers.additive.workspace import no_words, scratches
+from prevspark.classifiers.features import counts_by_key
 from prevspark.classifiers.kernel.additive import MOST_REPEATS, NGRAMS, list_features
 from prevspark.classifiers.kernel.alphabet import Alphabet
 from prevspark.classifiers.kernel.texts import Texts, texts_of
@@ -26,13 +27,9 @@ class Frequencies:
 
     @classmethod
     def of(cls, keys: Hashes, lengths: Ints) -> "Frequencies":
-        columns, distinct = pd.factorize(keys)
-        firsts, shape = np.append(0, np.cumsum(lengths)), (len(lengths), len(distinct))
-        # Going through the other layout sorts by counting, which is the quickest way to add up.
-        matrix = sparse.csr_matrix((np.ones(len(keys)), columns, firsts), shape).tocsc()
-        matrix.sum_duplicates()
+        distinct, matrix = counts_by_key(keys, np.append(0, np.cumsum(lengths)))
         matrix.data = 1 + np.log(np.minimum(matrix.data, MOST_REPEATS))
-        return cls(distinct, matrix.tocsr())
+        return cls(distinct, matrix)
 
 
 def frequencies(documents: pa.Array, alphabet: Alphabet) -> tuple[Frequencies, Ints, Frequencies]:

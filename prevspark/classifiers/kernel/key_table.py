@@ -14,7 +14,7 @@ from prevspark.classifiers.kernel.simd import zero_unless
 from prevspark.compiled import inlined
 from prevspark.exceptions import PrevsparkError
 
-_MOST_DRAWS = 10_000  # a million keys take a few hundred
+_MOST_DRAWS = 10_000
 _SHARING_BITS = uint64(2)  # a multiplier for every four slots, so that they stay in the cache
 
 

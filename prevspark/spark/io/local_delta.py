@@ -92,10 +92,11 @@ def write(rows: DataFrame, path: str, options: Mapping[str, Any], period: str | 
             known = {field.name.lower() for field in table.schema().fields}
             fields = Schema.from_arrow(schema).fields
             table.alter.add_columns([each for each in fields if each.name.lower() not in known])
+            table = _table(path)  # the open one still has the old columns
         # In a thread, because this one would not notice an interrupt from inside deltalake.
         writer.submit(
             write_deltalake,
-            _table(path) or _on_disk(path),
+            table or _on_disk(path),
             pa.RecordBatchReader.from_batches(schema, batches()),
             mode="overwrite",
             partition_by=None if period is None else [PERIOD],
