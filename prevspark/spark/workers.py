@@ -49,7 +49,10 @@ def collect_batches(
 
 
 def streamed(rows: DataFrame) -> Batches:
-    """Any number of rows, through the driver a partition at a time."""
+    """Any number of rows, through the driver a partition at a time, in their order."""
+    if local.is_local_engine(spark := rows.sparkSession):
+        yield from spark.batches_of(rows)
+        return
 
     def packed(batches: Batches) -> Batches:
         for batch in batches:

@@ -77,4 +77,5 @@ def test_a_threshold_on_another_scale(spark):
         "SELECT * FROM VALUES (3, '2.5', 9.5), (1, '4', -0.5), (5, '3', 3) t(a, b, c)"
     )
     rates = prevspark.errors(frame, frame.columns, threshold=3, method="majority").error_rates
-    assert [row.error for row in rates.collect()] == pytest.approx([0, 2 / 3, 0])
+    found = {row.classifier: row.error for row in rates.collect()}
+    assert found == pytest.approx({"a": 0, "b": 2 / 3, "c": 0})

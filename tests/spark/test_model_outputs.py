@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -355,9 +356,9 @@ def test_a_field_is_read_inside_a_code_fence_and_is_not_lost_silently(spark, tmp
         read = prevspark.read_source(
             spark, f"{tmp_path}/replies.parquet", columns=["reply.verdict"]
         )
-        return [row["reply.verdict"] for row in read.collect()]
+        return Counter(row["reply.verdict"] for row in read.collect())
 
     with pytest.warns(PrevsparkWarning, match="Of 21 cells of 'reply' .* 1 are not JSON"):
-        assert verdicts('{"verdict": "a", "why": "cut o') == ["a", "b"] * 10 + [None]
+        assert verdicts('{"verdict": "a", "why": "cut o') == {"a": 10, "b": 10, None: 1}
     with pytest.raises(PrevsparkError, match=r"5 are not JSON.*json\.dumps"):
         verdicts(*["{'verdict': 'c', 'why': None}"] * 5)

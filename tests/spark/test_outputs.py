@@ -47,6 +47,12 @@ def test_the_command_writes_each_format_in_the_groups_order(rows, stored, tmp_pa
     assert read(tmp_path / "shares.parquet").to_dict("list") == {"n": [16], "hotel": ["=Hotel 4"]}
 
 
+def test_sorted_rows_are_exported_in_their_order(spark, tmp_path):
+    shuffled = spark.range(5000, numPartitions=3).selectExpr("id * 7919 % 5000 AS place")
+    prevspark.export(shuffled.orderBy("place"), tmp_path / "sorted.csv")
+    assert pd.read_csv(tmp_path / "sorted.csv")["place"].tolist() == list(range(5000))
+
+
 def test_nested_columns_become_flat_ones(spark, tmp_path):
     nested = spark.sql(
         "SELECT map('spam', 0.75d, 'ham', 0.25d) AS probabilities, array('a', 'b') AS pair, "

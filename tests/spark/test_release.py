@@ -25,7 +25,11 @@ def folder(spark, tmp_path, monkeypatch):
 
 def rows_of(table, period, columns):
     rows = table.where(F.col("period") == period).select(*columns).collect()
-    return sorted(rows, key=lambda row: repr([v for v in row if isinstance(v, str | bytes)]))
+    return sorted(rows, key=identity)
+
+
+def identity(row):
+    return repr([row.asDict().get("level"), *(v for v in row if isinstance(v, str | bytes))])
 
 
 def flat(value):

@@ -77,7 +77,7 @@ def test_decimal_commas_reach_spark_as_numbers(spark, tmp_path):
     path = save(tmp_path / "p.csv", "id;p\n1;0,25\n2;spam\n")
     frame = read_source(spark, f"file://{path}", numeric=["p"])
     found = frame.select("p", as_number(frame, "p", "p")).collect()
-    assert list(map(tuple, found)) == [("0.25", 0.25), ("spam", None)]
+    assert sorted(map(tuple, found)) == [("0.25", 0.25), ("spam", None)]
 
 
 @pytest.mark.parametrize("glob", ["", "store=*"])
@@ -256,7 +256,9 @@ def test_one_irregular_line_keeps_a_file_from_sparks_parser(spark, tmp_path, las
     path = save(tmp_path / "big.csv", "text,p\n" + "a,0.25\n" * 300 + last)
     frame = read_source(spark, str(path), numeric=["p"])
     assert ON_SAIL or ("MapInArrow" not in plan_of(frame)) == (last == "a,1e-3\n")
-    assert list(map(tuple, frame.collect())) == [("a", "0.25")] * 300 + [row] * bool(row)
+    assert Counter(map(tuple, frame.collect())) == Counter(
+        [("a", "0.25")] * 300 + [row] * bool(row)
+    )
 
 
 @pytest.mark.usefixtures("large")

@@ -154,7 +154,8 @@ def test_a_period_selects_its_rows_from_dates_times_and_text(spark):
     expected = {"2026": [1, 2, 3], "2026-01": [1, 2], "2026-W01": [0, 1], "2026-01-31": [2]}
     for column in ("day", "time", "text"):
         for period, numbers in expected.items():
-            assert [row["n"] for row in rows_of_period(frame, column, period).collect()] == numbers
+            found = rows_of_period(frame, column, period).collect()
+            assert sorted(row["n"] for row in found) == numbers
     spans = spark.createDataFrame([(p,) for p in ("2026-01", "2026-02", "2026-W05", "2025")], ["p"])
     assert {row[0] for row in rows_of_period(spans, "p", "2026-01").collect()} == {
         "2026-01",

@@ -9,10 +9,13 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow as pa
 from pysail.spark import SparkConnectServer
 from pyspark.sql.connect.client import DefaultChannelBuilder
+from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.session import SparkSession
 
+from prevspark.arrays import Batches
 from prevspark.spark.local import STOPPING
 from prevspark.spark.local.port import close_to_others
 
@@ -61,6 +64,12 @@ class LocalSession(SparkSession):
         with suppress(FileExistsError):
             os.symlink(real, link)
         return link
+
+    def batches_of(self, rows: DataFrame) -> Batches:
+        """In the rows' own order. Sail leaves out a sort that comes before a Python function."""
+        for part in self.client.to_table_as_iterator(rows._plan.to_proto(self.client), {}):
+            if isinstance(part, pa.Table):
+                yield from part.to_batches()
 
     def stop(self) -> None:
         if self._server.running:

@@ -101,10 +101,10 @@ def test_group_keys_of_any_type_come_back_as_they_went_in(spark):
         names = frame.columns[:-1]
         results = prevspark.estimate(frame, group=names, **GIVEN)
         assert results.dtypes[: len(names)] == frame.dtypes[:-1]
-        found, given = by(results, "n"), frame.collect()
+        found, given = by(results, "n"), by(frame, "p")
         assert {n: row[: len(names)] for n, row in found.items()} == {
-            2: given[0][:-1],
-            3: given[2][:-1],
+            2: given[0.9][:-1],
+            3: given[0.5][:-1],
         }
 
 
