@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from prevspark.api.sample import sample
     from prevspark.api.trend import trend
     from prevspark.classifiers.model import Model
+    from prevspark.registry.store import log_model
     from prevspark.reporting.pages.report import report
     from prevspark.spark.io.delta import write_table
     from prevspark.spark.io.model_store import load_model, save_model
@@ -39,6 +40,7 @@ __all__ = [
     "fit",
     "get_session",
     "load_model",
+    "log_model",
     "read_source",
     "report",
     "sample",
@@ -59,6 +61,7 @@ _HOMES = {
     "api.sample": ("sample",),
     "api.trend": ("trend",),
     "classifiers.model": ("Model",),
+    "registry.store": ("log_model",),
     "reporting.pages.report": ("report",),
     "spark.io.model_store": ("load_model", "save_model"),
     "spark.session": ("get_session",),

@@ -51,6 +51,10 @@ def argument(name: str, in_python: str | None = None) -> str:
     return in_python or f"`{name}`"
 
 
+def is_command_line() -> bool:
+    return _on_command_line.get()
+
+
 @contextmanager
 def called_from_command_line() -> Iterator[None]:
     """Within this, `argument` gives flags."""

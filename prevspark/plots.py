@@ -6,11 +6,11 @@ its footnote says what it left out. To draw another, filter the table first::
     plots.ranking(shares.where("method = 'implicit' AND class = 'neutral'"))
 
 Only a bounded number of rows comes to the driver. A lazy result is computed anew for each plot,
-so write it to a table first.
+so write it to a table first. A result that has been through pandas, Polars or Arrow is known by
+its columns.
 """
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
@@ -25,11 +25,9 @@ from prevspark.reporting.charts.ranking import ranking_chart
 from prevspark.reporting.charts.trend import trend_chart
 from prevspark.reporting.charts.truth import truth_chart
 from prevspark.reporting.selection import default_selection, require_estimates, selection_over_time
+from prevspark.spark.conversion import Frame, as_frame
 from prevspark.spark.summaries.views import curves_of, view_of
 from prevspark.tables.views import AGREEMENT, BACKTEST, BACKTEST_SUMMARY, ERROR_RATES, PREVALENCE
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 __all__ = [
     "agreement",
@@ -43,7 +41,7 @@ __all__ = [
 ]
 
 
-def ranking(results: "DataFrame") -> Figure:
+def ranking(results: Frame) -> Figure:
     """The groups of a prevalence table in order of their share, with intervals.
 
     Example:
@@ -53,7 +51,7 @@ def ranking(results: "DataFrame") -> Figure:
     return ranking_chart(require_estimates(default_selection(view))).figure()
 
 
-def trend(results: "DataFrame", *, along: str | None = None) -> Figure:
+def trend(results: Frame, *, along: str | None = None) -> Figure:
     """Shares or error rates over time, with their bands.
 
     Args:
@@ -67,7 +65,7 @@ def trend(results: "DataFrame", *, along: str | None = None) -> Figure:
     return trend_chart(require_estimates(selection_over_time(view, along))).figure()
 
 
-def posteriors(results: "DataFrame") -> Figure:
+def posteriors(results: Frame) -> Figure:
     """The largest groups' posterior curves, from `estimate` with ``curve=True``.
 
     A column `truth`, if you join one to the table, is drawn as a dashed line.
@@ -75,6 +73,7 @@ def posteriors(results: "DataFrame") -> Figure:
     Example:
         >>> plots.posteriors(shares).savefig("posteriors.png")
     """
+    results = as_frame(results)
     view = view_of(results, [PREVALENCE], "plots.posteriors")
     return posteriors_chart(default_selection(view), partial(curves_of, results)).figure()
 
@@ -88,7 +87,7 @@ def calibration(model: Model) -> Figure:
     return calibration_chart(model).figure()
 
 
-def truth(results: "DataFrame") -> Figure:
+def truth(results: Frame) -> Figure:
     """Each method's estimates against the true shares, from a backtest's `results`.
 
     Example:
@@ -97,7 +96,7 @@ def truth(results: "DataFrame") -> Figure:
     return truth_chart(backtest_metrics(view_of(results, [BACKTEST], "plots.truth"))).figure()
 
 
-def coverage(results: "DataFrame", *, by: str = "group_size") -> Figure:
+def coverage(results: Frame, *, by: str = "group_size") -> Figure:
     """Each method's error, coverage and interval width.
 
     Args:
@@ -111,7 +110,7 @@ def coverage(results: "DataFrame", *, by: str = "group_size") -> Figure:
     return coverage_chart(backtest_metrics(view), by).figure()
 
 
-def error_rates(results: "DataFrame") -> Figure:
+def error_rates(results: Frame) -> Figure:
     """Error rates by classifier and domain, from the `error_rates` of `errors`.
 
     Example:
@@ -121,7 +120,7 @@ def error_rates(results: "DataFrame") -> Figure:
     return error_rates_chart(require_estimates(default_selection(view))).figure()
 
 
-def agreement(results: "DataFrame") -> Figure:
+def agreement(results: Frame) -> Figure:
     """Each pair's agreement, with dependent pairs marked, from the `agreement` of `errors`.
 
     Example:

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
-from prevspark.api.checks import require_frame
 from prevspark.api.counts import is_counts, stored_keys
 from prevspark.api.models import ModelArguments
 from prevspark.arrays import Floats, Ints
 from prevspark.classifiers.judges import StackedJudges, VoteShares
 from prevspark.classifiers.model import Model
 from prevspark.classifiers.parts import Parts
+from prevspark.classifiers.registered import RegisteredScorer
 from prevspark.classifiers.scorer import GivenScores, Scorer
 from prevspark.classifiers.training import log_losses
 from prevspark.exceptions import PrevsparkError, argument, inform, listing, suggestion, warn
@@ -64,8 +65,6 @@ class AuditSource:
             raise PrevsparkError(
                 f"{argument('label')} and {argument('inclusion')} each name one column."
             )
-        if audit is not None:
-            require_frame(audit)
         return cls(label, audit, inclusion)
 
 
@@ -134,7 +133,7 @@ def read_audit(
         None if to_stack else scoring.scores,
         audit_rows.keys_like(found.rows, select_as(documents, input_keys), list(keys)),
         weight,
-        with_digests=parts.text_digests is not None,
+        **({} if parts.text_digests is None else {"content": _content(parts, scoring.document)}),
         **({} if signature is None else {"signature": signature}),
     )
     labels, class_count = (
@@ -156,7 +155,8 @@ def read_audit(
     if is_input and inclusion is not None:
         _require_whole_collection(documents, inclusion)
     weights = collected["weight"].to_numpy()
-    texts = columns if parts.scorer.reads in ("text", "columns") else []
+    reads = parts.scorer.reads
+    texts = columns if reads in ("text", "columns") else columns[: reads == "text and embedding"]
     suspect = _hold_against_input(
         documents,
         source,
@@ -176,6 +176,11 @@ def read_audit(
         suspect,
     )
     return Audited(model or Model(parts), audit, list(group_keys), collected)
+
+
+def _content(parts: Parts, document: Column) -> Column:
+    """What a row is recognised by, if the model was trained on it."""
+    return document if parts.scorer.reads == "embedding" else F.col("document0").cast("string")
 
 
 def unfitted_parts(scorer: Scorer, classes: Classes, columns: list[str]) -> Parts:
@@ -289,7 +294,7 @@ def _out_of_fold(parts: Parts, collected: pa.Table, scores: Floats, labels: Ints
     """A row that the model was trained on gets the score that it had while it was held out."""
     known = parts.labelled
     if parts.text_digests is None:
-        if parts.scorer.reads != "probabilities" and len(known.labels):
+        if not isinstance(parts.scorer, GivenScores | RegisteredScorer) and len(known.labels):
             _warn_if_too_good(log_losses(scores, labels), log_losses(known.scores, known.labels))
         return scores
     place = pd.Index(parts.text_digests).get_indexer(collected["digest"].to_numpy())

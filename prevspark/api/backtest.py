@@ -1,5 +1,6 @@
 """`backtest`: which method to trust, measured on a corpus whose labels are all known."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -15,11 +16,11 @@ from prevspark.api.checks import (
     require_choices,
     require_count,
     require_fraction,
-    require_frame,
     several,
 )
 from prevspark.api.estimate import estimate
 from prevspark.api.fit import fit
+from prevspark.api.fit.learners import require_one_source
 from prevspark.api.models import ModelArguments, require_no_reading
 from prevspark.classifiers.model import Model
 from prevspark.classifiers.recipes import RECIPES
@@ -28,6 +29,7 @@ from prevspark.prevalence import evaluation
 from prevspark.prevalence.methods import METHODS
 from prevspark.readings.scores import ScoreClasses
 from prevspark.spark.columns import ColumnNames, as_list, numbered, select_as
+from prevspark.spark.conversion import Frame, as_frame
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.frames import from_pandas
 from prevspark.spark.io.metadata import with_metadata
@@ -35,29 +37,9 @@ from prevspark.spark.keys import key_text
 from prevspark.spark.prevalence.splits import MOST_TEST_GROUPS, Corpus, true_shares
 from prevspark.spark.readings.confidences import refuse_unless_described
 from prevspark.spark.readings.labels import with_plain_labels
+from prevspark.tables import backtest as tables
 
 PROTOCOLS = ("other", "shifted", "within", "artificial", *AUDIT_PROTOCOLS)
-_SETTING = {
-    "protocol": "string",
-    "classifier": "string",
-    "train_size": "bigint",
-    "train_share": "double",
-    "method": "string",
-    "level": "double",
-    "class": "string",
-}
-_RESULTS = (
-    _SETTING
-    | {"repeat": "bigint", "group": "string", "n": "bigint"}
-    | dict.fromkeys(("truth", "estimate", "lower", "upper"), "double")
-    | {"status": "string"}
-)
-_SUMMARY = (
-    _SETTING
-    | {"breakdown": "string", "bin": "string", "repeats": "bigint"}
-    | {"groups": "double", "mean_n": "double"}
-    | {name + end: "double" for name in evaluation.METRICS for end in ("", "_sd")}
-)
 
 
 @dataclass(frozen=True)
@@ -68,7 +50,7 @@ class Backtest:
 
 @plain_errors()
 def backtest(
-    labelled: DataFrame,
+    labelled: Frame,
     *,
     label: str,
     group: ColumnNames,
@@ -95,6 +77,8 @@ def backtest(
     score_scale: str | None = None,
     score_classes: ScoreClasses = None,
     abstain: object = None,
+    embedding: str | None = None,
+    encoder: str | os.PathLike[str] | None = None,
 ) -> Backtest:
     """Draw training sets, fit, estimate the test groups, and compare with their true shares.
 
@@ -127,12 +111,10 @@ def backtest(
         >>> sorted({row["method"] for row in tested.summary.collect()})
         ['all-positive', 'pcc', 'train-mean']
     """
-    require_frame(labelled)
-    if (text is None) == (score is None) or not as_list(group):
-        raise PrevsparkError(
-            f"A backtest needs {argument('group')}, and one of {argument('text')} and "
-            f"{argument('score')}."
-        )
+    labelled = as_frame(labelled)
+    require_one_source(text, score, embedding, encoder)
+    if not as_list(group):
+        raise PrevsparkError(f"A backtest needs {argument('group')}.")
     protocols = require_choices("protocol", protocol, PROTOCOLS)
     classifiers = require_choices("classifier", classifier, RECIPES)
     methods = require_choices("method", method, METHODS)
@@ -158,12 +140,12 @@ def backtest(
     if not artificial_shares or not all(0 <= share <= 1 for share in artificial_shares):
         raise PrevsparkError(f"{argument('artificial_shares')} takes numbers from 0 to 1.")
 
-    given = ModelArguments(
-        None, text, score, None, positive, predicted, score_scale, score_classes, abstain
-    )
+    reading = predicted, score_scale, score_classes, abstain
+    given = ModelArguments(None, text, score, None, positive, *reading, embedding)
     corpus = _corpus(labelled, label, as_list(group), given, protocols)
     classes = corpus.classes
-    source: dict[str, Any] = {"text": "document0"}
+    source: dict[str, Any] = {"text": text and "document0", "encoder": encoder}
+    source["embedding"] = embedding and ("document1" if text else "document0")
     if score is not None:
         source = {"score": "document0", "score_scale": "probability"}
         source["score_classes"] = dict(enumerate(classes.names)) if corpus.has_lists else None
@@ -220,19 +202,21 @@ def backtest(
                 progress(len(found), len(draws) * len(classifiers))
 
     results = pd.concat(found, ignore_index=True)
-    results = results.sort_values([*_SETTING, "repeat", "group"], ignore_index=True)
+    results = results.sort_values([*tables.SETTING, "repeat", "group"], ignore_index=True)
     options = {"protocol": protocols, "classifier": classifiers, "method": methods, "seed": seed}
     options |= {"train_size": sizes, "train_share": shares, "level": levels, "repeats": repeats}
     options |= {"group": as_list(group), "min_group_size": min_group_size, "shift": shift}
-    options |= given.recorded
+    options |= given.recorded | ({} if encoder is None else {"encoder": os.fspath(encoder)})
     spark, lineage = (
         labelled.sparkSession,
         {"options": options | {"test_groups": test_groups, "audit_size": audit_size}},
     )
-    summary = from_pandas(spark, evaluation.summarise(results, seed), _SUMMARY)
+    summary = from_pandas(spark, evaluation.summarise(results, seed), tables.SUMMARY)
     return Backtest(
-        with_metadata(from_pandas(spark, results, _RESULTS), "backtest", [], lineage),
-        with_metadata(summary, "backtest summary", [], lineage),
+        with_metadata(
+            from_pandas(spark, results, tables.RESULTS), tables.RESULTS_KIND, [], lineage
+        ),
+        with_metadata(summary, tables.SUMMARY_KIND, [], lineage),
     )
 
 
@@ -243,7 +227,7 @@ def _corpus(
     keys, stated, columns = (
         numbered("key", groups),
         given.reading,
-        as_list(given.text or given.score),
+        as_list(given.text or given.score) + as_list(given.embedding),
     )
     if given.score is None:
         require_no_reading(stated)
@@ -256,7 +240,9 @@ def _corpus(
     rows = rows.select("label", *documents, F.coalesce(name, F.lit("(null)")).alias("group"))
     reading = None if given.score is None else stated
     needs_two_classes = bool({"shifted", "artificial"} & set(protocols))
-    return Corpus.of(rows, documents, given.positive, reading, needs_two_classes)
+    return Corpus.of(
+        rows, documents, given.positive, reading, needs_two_classes, given.embedding is not None
+    )
 
 
 def _evaluate(

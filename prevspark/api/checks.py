@@ -7,14 +7,6 @@ from typing import Any
 from prevspark.exceptions import PrevsparkError, argument, listing, suggestion
 
 
-def require_frame(rows: Any) -> None:
-    if not hasattr(type(rows), "sparkSession"):
-        raise PrevsparkError(
-            f"This takes a Spark DataFrame, not {type(rows).__module__.partition('.')[0]}'s "
-            f"{type(rows).__name__}. Use spark.createDataFrame, or prevspark.read_source."
-        )
-
-
 def require_fraction(name: str, value: float, example: float = 0.9) -> float:
     if not isinstance(value, Real) or not 0 < value < 1:
         raise PrevsparkError(

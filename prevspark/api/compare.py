@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
-from prevspark.api.checks import require_fraction, require_frame
+from prevspark.api.checks import require_fraction
 from prevspark.exceptions import PrevsparkError, argument, listing
 from prevspark.readings.nested import split_at_commas
 from prevspark.spark.columns import (
@@ -22,6 +22,7 @@ from prevspark.spark.columns import (
     resolve,
     select_as,
 )
+from prevspark.spark.conversion import Frame, as_frame
 from prevspark.spark.discoveries import with_discoveries
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.frames import has_rows
@@ -41,7 +42,7 @@ _CLASSIFIER = "classifier"
 
 @plain_errors()
 def compare(
-    results: DataFrame,
+    results: Frame,
     *,
     reference: object = None,
     previous: bool = False,
@@ -74,7 +75,7 @@ def compare(
         >>> gaps.select("classifier", "reference").first()
         Row(classifier='vendor', reference='model')
     """
-    require_frame(results)
+    results = as_frame(results)
     require_fraction("false_discovery", false_discovery, 0.05)
     metadata = metadata_of(results)
     if metadata is None or metadata.kind not in (prevalence.KIND, ERROR_RATES.kind):

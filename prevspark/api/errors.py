@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from prevspark.agreement.methods import METHODS
 from prevspark.agreement.results import Settings
 from prevspark.agreement.votes.scores import STEPS
-from prevspark.api.checks import require_choices, require_frame
+from prevspark.api.checks import require_choices
 from prevspark.exceptions import PrevsparkError, argument, listing, warn
 from prevspark.labels import abstain_keys, label_text
 from prevspark.readings.scores import ScoreClasses, ScoreReading
@@ -36,6 +36,7 @@ from prevspark.spark.agreement.sizes import (
     meetings,
 )
 from prevspark.spark.columns import ColumnNames, as_list, output_names, resolve
+from prevspark.spark.conversion import Frame, as_frame, optional_frame
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.fields import with_fields
 from prevspark.spark.io.metadata import with_metadata
@@ -133,7 +134,7 @@ class ErrorTables:
 
 
 def errors(
-    votes: DataFrame,
+    votes: Frame,
     classifiers: ColumnNames = None,
     *,
     item: str | None = None,
@@ -154,7 +155,7 @@ def errors(
     predicted: ColumnNames = None,
     score_scale: str | None = None,
     score_classes: ScoreClasses = None,
-    audit: DataFrame | None = None,
+    audit: Frame | None = None,
     inclusion: str | None = None,
 ) -> ErrorTables:
     """Estimate how often each classifier is wrong, from how they agree.
@@ -201,8 +202,8 @@ def errors(
         >>> found.error_rates.orderBy("error").first()["classifier"]
         'model'
     """
-    for frame in (votes, *([] if audit is None else [audit])):
-        require_frame(frame)
+    votes = as_frame(votes)
+    audit = optional_frame(audit, votes)
     names = require_choices("method", method, METHODS)
     settings = Settings(level, seed, iterations)
     stated = ScoreReading.stated(score_scale, score_classes, None, abstain_keys(abstain, positive))

@@ -18,6 +18,7 @@ from prevspark.spark.columns import (
     numbered,
     select_as,
 )
+from prevspark.spark.conversion import Frame, as_frame, optional_frame
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.prevalence.likelihoods import likelihoods
 from prevspark.spark.prevalence.scoring import document_columns, scoring_of
@@ -26,7 +27,7 @@ from prevspark.tables.likelihoods import KIND
 
 @plain_errors()
 def estimate(
-    documents: DataFrame,
+    documents: Frame,
     model: Any = None,
     *,
     text: ColumnNames = None,
@@ -42,7 +43,7 @@ def estimate(
     beta_prior: Sequence[float] = (1.0, 1.0),
     curve: bool = False,
     label: str | None = None,
-    audit: DataFrame | None = None,
+    audit: Frame | None = None,
     inclusion: str | None = None,
     target: str = "documents",
     rollup: bool = False,
@@ -50,15 +51,18 @@ def estimate(
     score_scale: str | None = None,
     score_classes: ScoreClasses = None,
     abstain: object = None,
+    embedding: str | None = None,
 ) -> DataFrame:
     """Each group's share of each class, with an interval: a row per group, class and method.
 
     The result is lazy. Write or cache it before using it twice.
 
     Args:
-        documents: The documents, or counts of them from `count`.
-        model: A `Model` or its path; a fitted scikit-learn pipeline, with `text` and
-            `train_prior`; or nothing, with `score` and either `label` or `train_prior`.
+        documents: The documents, or counts of them from `count`. Here and in every function, a
+            table may be a DataFrame of Spark, pandas or Polars, or an Arrow table.
+        model: A `Model`, its path or its MLflow URI; a fitted scikit-learn pipeline or your own
+            MLflow model from `load_model`, with `text` and `train_prior`; or nothing, with
+            `score` and either `label` or `train_prior`.
         text: The text column, if it is not the one that the model was fitted on.
         score: The column of probabilities from your own classifier. With `label` and no model,
             the columns of one or several judges, which may hold any numbers or words.
@@ -87,6 +91,7 @@ def estimate(
         predicted, score_scale, score_classes: How to read `score`, as in `fit`. A model knows
             what it was told there.
         abstain: One or several audit labels or verdicts that mean no answer.
+        embedding: The embedding column, if it is not the one that the model was fitted on.
 
     Example:
         >>> shares = prevspark.estimate(reviews, model, group="hotel")
@@ -95,20 +100,13 @@ def estimate(
         >>> shares.where("lower <= estimate AND estimate <= upper").count()
         4
     """
+    documents = as_frame(documents)
+    reading = predicted, score_scale, score_classes, abstain
+    given = ModelArguments(model, text, score, train_prior, positive, *reading, embedding)
     job = Estimation.of(
         documents,
-        ModelArguments(
-            model,
-            text,
-            score,
-            train_prior,
-            positive,
-            predicted,
-            score_scale,
-            score_classes,
-            abstain,
-        ),
-        AuditSource.of(label, audit, inclusion),
+        given,
+        AuditSource.of(label, optional_frame(audit, documents), inclusion),
         group=group,
         method=method,
         weight=weight,
@@ -125,7 +123,7 @@ def estimate(
 
 @plain_errors()
 def count(
-    documents: DataFrame,
+    documents: Frame,
     model: Any = None,
     *,
     text: ColumnNames = None,
@@ -139,6 +137,7 @@ def count(
     score_scale: str | None = None,
     score_classes: ScoreClasses = None,
     abstain: object = None,
+    embedding: str | None = None,
 ) -> DataFrame:
     """Reduce documents to a row of counts per group, which `estimate` takes in their place.
 
@@ -154,16 +153,16 @@ def count(
     """
     # The methods that need an audit take the same counts as any other.
     served = [name for name in require_choices("method", method, METHODS) if METHODS[name].module]
-    given = ModelArguments(
-        model, text, score, train_prior, positive, predicted, score_scale, score_classes, abstain
-    )
+    documents = as_frame(documents)
+    reading = predicted, score_scale, score_classes, abstain
+    given = ModelArguments(model, text, score, train_prior, positive, *reading, embedding)
     job = Estimation.of(documents, given, None, group=group, method=served or "cc", weight=weight)
     return job.counts(documents)
 
 
 @plain_errors()
 def score(
-    documents: DataFrame,
+    documents: Frame,
     model: Any = None,
     *,
     text: ColumnNames = None,
@@ -175,6 +174,7 @@ def score(
     score_scale: str | None = None,
     score_classes: ScoreClasses = None,
     abstain: object = None,
+    embedding: str | None = None,
 ) -> DataFrame:
     """Each document's `probability`, `log_l_pos` and `log_l_neg`, beside the columns `keep`.
 
@@ -186,9 +186,9 @@ def score(
         >>> prevspark.score(reviews, model, keep="hotel").columns
         ['hotel', 'probability', 'log_l_pos', 'log_l_neg']
     """
-    given = ModelArguments(
-        model, text, score, train_prior, positive, predicted, score_scale, score_classes, abstain
-    )
+    documents = as_frame(documents)
+    reading = predicted, score_scale, score_classes, abstain
+    given = ModelArguments(model, text, score, train_prior, positive, *reading, embedding)
     model, columns = model_and_columns(documents, given)
     require_no_confidences(documents, model._parts, columns, ())
     kept = documents.columns if keep is None else as_list(keep)

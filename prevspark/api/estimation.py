@@ -13,7 +13,6 @@ from prevspark.api.checks import (
     require_choice,
     require_choices,
     require_fraction,
-    require_frame,
     several,
 )
 from prevspark.api.methods import needs_word_profiles, options_by_method
@@ -66,7 +65,6 @@ class Estimation:
         rollup: bool = False,
         **options: Any,
     ) -> "Estimation":
-        require_frame(documents)
         names, groups = require_choices("method", method, METHODS), as_list(group)
         levels = [require_fraction("level", each) for each in several(level)]
         require_choice("target", target, TARGETS)

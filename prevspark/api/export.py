@@ -1,9 +1,7 @@
 """`export`: a table as one file, for people and for tools that do not read Delta."""
 
-from pyspark.sql import DataFrame
-
-from prevspark.api.checks import require_frame
 from prevspark.spark.columns import ColumnNames
+from prevspark.spark.conversion import Frame, as_frame
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.io.delta import Location
 from prevspark.spark.io.export import check_export, write_file
@@ -11,7 +9,7 @@ from prevspark.spark.io.export import check_export, write_file
 
 @plain_errors()
 def export(
-    results: DataFrame, file: Location, *, keep: ColumnNames = None, overwrite: bool = False
+    results: Frame, file: Location, *, keep: ColumnNames = None, overwrite: bool = False
 ) -> int:
     """Write a table as one CSV, xlsx or Parquet file with flat columns.
 
@@ -35,5 +33,4 @@ def export(
         >>> prevspark.export(shares, "out/shares.csv", keep=["hotel", "estimate", "lower", "upper"])
         4
     """
-    require_frame(results)
-    return write_file(results, check_export(file, overwrite), keep)
+    return write_file(as_frame(results), check_export(file, overwrite), keep)

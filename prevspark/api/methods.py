@@ -60,4 +60,6 @@ def _require_served(name: str, parts: Parts, audited: bool) -> None:
             f"Run fit with {argument('score')} and {argument('label')}, and pass its model."
         )
     if needs_word_profiles([name]) and parts.word_profiles is None:
-        raise PrevsparkError(f"`{name}` reads the words, so it needs a built-in classifier.")
+        raise PrevsparkError(
+            f"`{name}` reads the words, so it needs a built-in classifier of text alone."
+        )

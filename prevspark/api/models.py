@@ -7,10 +7,11 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame
 
-from prevspark.api.checks import require_fraction, require_frame
+from prevspark.api.checks import require_fraction
 from prevspark.arrays import Floats
 from prevspark.classifiers.model import Model
 from prevspark.classifiers.parts import Parts
@@ -20,6 +21,7 @@ from prevspark.classifiers.pipeline import (
     named_inputs,
     require_classifier,
 )
+from prevspark.classifiers.registered import RegisteredClassifier, RegisteredScorer
 from prevspark.classifiers.scorer import GivenScores
 from prevspark.exceptions import PrevsparkError, argument, listing, warn
 from prevspark.files.headers import header_key
@@ -27,9 +29,12 @@ from prevspark.labels import Classes, abstain_keys, label_text
 from prevspark.prevalence.scores import LabelledScores
 from prevspark.readings.matching import in_class_order
 from prevspark.readings.scores import ScoreClasses, ScoreReading
-from prevspark.spark.columns import ColumnNames, as_list
+from prevspark.spark.columns import ColumnNames, as_list, numbered, select_as
 from prevspark.spark.io.model_store import load_model
+from prevspark.spark.prevalence.scoring import has_document
 from prevspark.spark.readings.confidences import refuse_unless_described
+
+_ROWS_TO_TRY = 200  # from which the form of a registered classifier's output is learnt
 
 
 class ModelArguments(NamedTuple):
@@ -44,6 +49,7 @@ class ModelArguments(NamedTuple):
     score_scale: str | None = None
     score_classes: ScoreClasses = None
     abstain: object = None
+    embedding: str | None = None
 
     @property
     def reading(self) -> ScoreReading:
@@ -61,20 +67,28 @@ class ModelArguments(NamedTuple):
     @property
     def only_scores(self) -> bool:
         """Score columns, and nothing that says what they mean."""
-        return bool(self.score) and (self.model, self.text, self.train_prior) == (None, None, None)
+        others = self.model, self.text, self.train_prior, self.embedding
+        return bool(self.score) and all(each is None for each in others)
 
 
 def model_and_columns(documents: DataFrame, given: ModelArguments) -> tuple[Model, list[str]]:
     """The model that the arguments of `estimate` describe, and the columns that it is to read."""
     model, text, score, train_prior, positive, *_ = given
-    require_frame(documents)
     if text is not None and score is not None:
         raise PrevsparkError(f"Give one of {argument('text')} and {argument('score')}, not both.")
     if isinstance(model, str) or hasattr(model, "__fspath__"):
         model = load_model(model)
+    if given.embedding is not None and not (
+        isinstance(model, Model) and "embedding" in model._parts.scorer.reads
+    ):
+        raise PrevsparkError(
+            f"{argument('embedding')} needs a model that was fitted on such a column. Give it to "
+            "fit first."
+        )
     if not isinstance(model, Model):
-        model = Model(_unlabelled_parts(documents, given))
-        if given.model is None:
+        is_described = model is None or isinstance(model, RegisteredClassifier)
+        model = Model(_unlabelled_parts(documents, given._replace(model=model)))
+        if is_described:
             return model, list(model._parts.columns)
     elif train_prior is not None or positive is not None:
         raise PrevsparkError(
@@ -84,15 +98,19 @@ def model_and_columns(documents: DataFrame, given: ModelArguments) -> tuple[Mode
 
     parts = model._parts
     reads_scores = parts.scorer.reads == "probabilities"
+    read = parts.scorer.reads.replace("columns", "text")
     if reads_scores and text is not None:
         raise PrevsparkError(
             f"This model was fitted on scores and cannot read text. Use {argument('score')}."
         )
     if not reads_scores and score is not None:
         raise PrevsparkError(
-            f"This model reads text, not scores. Use {argument('text')}, or fit with "
+            f"This model reads {read}, not scores. Use {argument(read.split()[0])}, or fit with "
             f"{argument('score')}."
         )
+    if "embedding" in read:
+        require_no_reading(given.reading)
+        return model, embedding_columns(parts, as_list(text), given.embedding)
     columns = as_list(text) or as_list(score) or list(parts.columns)
     if reads_scores:
         return _reading_now(model, columns, given.reading)
@@ -102,6 +120,16 @@ def model_and_columns(documents: DataFrame, given: ModelArguments) -> tuple[Mode
             f"The model was fitted on {listing(parts.columns)}, and cannot read {listing(columns)}."
         )
     return model, list(parts.columns) if _are_own(columns, parts) else columns
+
+
+def embedding_columns(parts: Parts, texts: list[str], embedding: str | None) -> list[str]:
+    *fitted_texts, fitted = parts.columns
+    if len(texts) > len(fitted_texts):
+        raise PrevsparkError(
+            f"The model was fitted on {listing(parts.columns)}, and cannot read the text in "
+            f"{listing(texts)}. Name an embedding with {argument('embedding')}."
+        )
+    return [*(texts or fitted_texts), embedding or fitted]
 
 
 def _are_own(columns: list[str], parts: Parts) -> bool:
@@ -134,6 +162,15 @@ def require_no_reading(stated: ScoreReading) -> None:
         raise PrevsparkError(f"{names} describe {argument('score')}, and text has no use for them.")
 
 
+def require_only_classes(stated: ScoreReading) -> ScoreReading:
+    if stated.scale or stated.predicted:
+        raise PrevsparkError(
+            f"{argument('predicted')} and {argument('score_scale')} describe {argument('score')}. "
+            "A registered classifier must give probabilities or labels."
+        )
+    return stated
+
+
 def require_no_confidences(
     rows: DataFrame, parts: Parts, columns: list[str], in_use: Iterable[str | None]
 ) -> None:
@@ -155,6 +192,8 @@ def _unlabelled_parts(documents: DataFrame, given: ModelArguments) -> Parts:
         reading, columns = in_class_order(stated, as_list(score), classes)
         return Parts("scores", classes, tuple(columns), labelled, GivenScores(2, reading))
 
+    if isinstance(pipeline, RegisteredClassifier):
+        return _registered_parts(documents, given)
     require_classifier(pipeline)
     if not is_fitted(pipeline) or text is None or train_prior is None:
         raise PrevsparkError(
@@ -174,6 +213,27 @@ def _unlabelled_parts(documents: DataFrame, given: ModelArguments) -> Parts:
     )
 
 
+def _registered_parts(documents: DataFrame, given: ModelArguments) -> Parts:
+    classifier, texts = given.model, as_list(given.text)
+    if not texts or given.train_prior is None:
+        raise PrevsparkError(
+            f"A classifier that prevspark did not fit needs {argument('text')} and "
+            f"{argument('train_prior')}. Or give it to fit as {argument('classifier')}, with "
+            "labelled rows that it has not seen."
+        )
+    classes = Classes.against_rest(label_text(given.positive) or "positive")
+    other = pipeline_columns(classifier, documents, texts)[0]
+    names = numbered("document", texts + other)
+    rows = select_as(documents, names)
+    some = rows.where(has_document(rows, list(names)[: len(texts)])).take(_ROWS_TO_TRY)
+    if not some:
+        raise PrevsparkError(f"No row has text in {listing(texts)}. Check the input.")
+    outputs = classifier.outputs(pd.DataFrame.from_records(some, columns=texts + other))
+    scorer = RegisteredScorer.of(classifier, outputs, classes, require_only_classes(given.reading))
+    labelled = LabelledScores.from_prior(prior_of(given.train_prior, classes))
+    return Parts("registered", classes, tuple(texts), labelled, scorer, other_columns=tuple(other))
+
+
 def prior_of(train_prior: float, classes: Classes) -> Floats:
     classes.require_known_positive(argument("train_prior"))
     share = require_fraction("train_prior", train_prior)
@@ -184,7 +244,10 @@ def pipeline_columns(
     pipeline: Any, rows: DataFrame, text: ColumnNames, unwanted: str = ""
 ) -> tuple[list[str], bool]:
     """The columns that a pipeline needs beside `text`, and whether it takes a DataFrame."""
-    named = named_inputs(pipeline)
+    is_registered = isinstance(pipeline, RegisteredClassifier)
+    named = pipeline.input_names if is_registered else named_inputs(pipeline)
+    if is_registered and len(named or ()) == 1 == len(as_list(text)):
+        return [], True  # the text, under whatever name
     spoken_for = {*as_list(text), unwanted}
     other = [name for name in named or () if name in rows.columns and name not in spoken_for]
     return other, named is not None or len(as_list(text)) > 1

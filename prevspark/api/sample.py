@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from prevspark.api.audits import AuditSource, unfitted_parts
-from prevspark.api.checks import require_count, require_fraction, require_frame
+from prevspark.api.checks import require_count, require_fraction
 from prevspark.api.counts import is_counts
 from prevspark.api.models import ModelArguments, model_and_columns, require_no_confidences
 from prevspark.api.topping_up import EarlierAudit
@@ -23,6 +23,7 @@ from prevspark.prevalence.scores import score_width
 from prevspark.readings.scores import ScoreClasses
 from prevspark.spark.agreement.items import with_a_row_per_item
 from prevspark.spark.columns import ColumnNames, as_list, as_number, numbered, resolve, select_as
+from prevspark.spark.conversion import Frame, as_frame, optional_frame
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.fields import with_fields
 from prevspark.spark.io.metadata import with_metadata
@@ -39,7 +40,7 @@ _LEAST_POOL, _POOL_PER_LABEL, _MOST_POOL = 20_000, 30, 1_000_000
 
 @plain_errors()
 def sample(
-    documents: DataFrame,
+    documents: Frame,
     model: Any = None,
     *,
     text: ColumnNames = None,
@@ -50,7 +51,7 @@ def sample(
     size: int | None = None,
     width: float | None = None,
     level: float = 0.9,
-    audit: DataFrame | None = None,
+    audit: Frame | None = None,
     label: str | None = None,
     inclusion: str | None = None,
     keep: ColumnNames = None,
@@ -61,6 +62,7 @@ def sample(
     abstain: object = None,
     item: str | None = None,
     vote: str | None = None,
+    embedding: str | None = None,
 ) -> DataFrame:
     """Draw the rows whose labels would narrow the interval most, in random order.
 
@@ -86,7 +88,7 @@ def sample(
         inclusion: The earlier audit's column of inclusion probabilities, as in `estimate`.
         keep: The columns to give, if not all. Those that `estimate` needs are always given.
         seed: The same seed draws the same rows, however the input is partitioned.
-        predicted, score_scale, score_classes, abstain: As in `estimate`.
+        predicted, score_scale, score_classes, abstain, embedding: As in `estimate`.
         item, vote: In place of `score`, for votes with a row for each item and source, as in
             `errors`. The sample has a row for each item, with `group`, `keep` and its votes.
 
@@ -95,7 +97,8 @@ def sample(
         >>> drawn.columns, drawn.count()
         (['hotel', 'text', 'inclusion_probability', 'label'], 50)
     """
-    require_frame(documents)
+    documents = as_frame(documents)
+    audit = optional_frame(audit, documents)
     if (size is None) == (width is None):
         raise PrevsparkError(f"Give one of {argument('size')} and {argument('width')}.")
     size = None if size is None else require_count("size", size, MOST_ROWS)
@@ -123,9 +126,8 @@ def sample(
         documents, score = with_a_row_per_item(documents, item, vote, groups, described)
         keep = None
 
-    given = ModelArguments(
-        model, text, score, None, positive, predicted, score_scale, score_classes, abstain
-    )
+    reading = predicted, score_scale, score_classes, abstain
+    given = ModelArguments(model, text, score, None, positive, *reading, embedding)
     fitted, columns = None, as_list(score)
     if model is None and score is None:
         raise PrevsparkError(f"Give {argument('model')} or {argument('score')}.")
@@ -136,7 +138,6 @@ def sample(
     documents = with_fields(documents, [*read, *groups, weight, *as_list(keep)])
     earlier = None
     if audit is not None:
-        require_frame(audit)
         source = AuditSource.of(
             label, with_fields(audit, [*read, *groups, weight, label]), inclusion
         )

@@ -1,7 +1,7 @@
 """From labelled rows in memory to a model's parts."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -50,6 +50,12 @@ def labelled_scores(scores: Floats, labels: Ints, prior: Floats | None = None) -
     )
 
 
+def one_thread() -> AbstractContextManager[Any]:
+    """The vectors are too short for threads to pay, and on a busy driver they cost dearly."""
+    # Version 2, which Databricks 15.4 has, prints a stack trace when it looks at newer libraries.
+    return nullcontext() if version("threadpoolctl").startswith("2.") else threadpool_limits(1)
+
+
 def fit_built_in(
     name: str,
     documents: Sequence[str],
@@ -60,9 +66,7 @@ def fit_built_in(
     groups: Ints | None = None,
 ) -> Parts:
     strings = pa.array(documents, pa.large_string())
-    # The vectors are too short for threads to pay, and on a busy driver they cost dearly.
-    # Version 2, which Databricks 15.4 has, prints a stack trace when it looks at newer libraries.
-    with nullcontext() if version("threadpoolctl").startswith("2.") else threadpool_limits(1):
+    with one_thread():
         trained = train(RECIPES[name], strings, labels, seed, groups)
     profiles = WordProfiles.learn(strings, labels, seed) if len(classes.names) == 2 else None
     labelled = labelled_scores(trained.out_of_fold_scores, labels)
@@ -125,7 +129,7 @@ def warn_if_uninformative(parts: Parts) -> None:
     areas = areas_under_curve(parts.labelled)
     for k in parts.classes.reported:
         name, area = parts.classes.names[k], areas[k]
-        if parts.classifier == "scores" and area < 0.5 - noise[k]:
+        if parts.classifier in ("scores", "registered") and area < 0.5 - noise[k]:
             warn(
                 f"The scores for {name!r} run the wrong way (AUC {area:.2f}). "
                 "Check that they are the probability of that class."

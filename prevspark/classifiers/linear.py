@@ -1,4 +1,4 @@
-"""A linear classifier of text. Every built-in classifier is one."""
+"""A linear classifier of text. Every built-in classifier of words is one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Coefficients:
             return cls(np.diff(weights, axis=1), np.diff(bias))
         return cls(weights, bias)
 
-    def scores(self, matrix: sparse.csr_matrix) -> Floats:
+    def scores(self, matrix: sparse.csr_matrix | Floats) -> Floats:
         return self.scores_from_sums(matrix @ self.weights)
 
     def scores_from_sums(self, sums: Floats) -> Floats:

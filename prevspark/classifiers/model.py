@@ -19,7 +19,10 @@ class Model:
 
     @property
     def classifier(self) -> str:
-        """A built-in classifier's name, ``pipeline`` or ``scores``."""
+        """``embedding``, ``pipeline``, ``registered``, ``scores`` or a built-in classifier's name.
+
+        The last may end in ``+embedding`` or ``+encoder``.
+        """
         return self._parts.classifier
 
     @property

@@ -1,6 +1,6 @@
 """A model as bytes: a zip of NumPy arrays, one of which is a JSON header.
 
-Nothing in it is code, except a user's own pipeline, which is read only on request.
+Nothing in it is code, except a user's own pipeline or MLflow model, which is read only on request.
 """
 
 import hashlib
@@ -14,9 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prevspark.classifiers.additive.scorer import AdditiveScorer
+from prevspark.classifiers.embeddings.combined import WordsAndEmbedding, WordsAndEncoder
+from prevspark.classifiers.embeddings.dense import EmbeddingScorer
 from prevspark.classifiers.linear import LinearScorer
 from prevspark.classifiers.parts import Parts
 from prevspark.classifiers.pipeline import PipelineScorer
+from prevspark.classifiers.registered import RegisteredScorer
 from prevspark.classifiers.scorer import GivenScores, SavedScorer, Stored, require_intact
 from prevspark.classifiers.word_profiles import WordProfiles
 from prevspark.exceptions import PrevsparkError
@@ -33,6 +36,10 @@ SCORERS: dict[str, type[SavedScorer]] = {
     "scores": GivenScores,
     "pipeline": PipelineScorer,
     "additive": AdditiveScorer,
+    "embedding": EmbeddingScorer,
+    "words+embedding": WordsAndEmbedding,
+    "words+encoder": WordsAndEncoder,
+    "registered": RegisteredScorer,
 }
 
 Arrays = dict[str, NDArray[Any]]
@@ -135,7 +142,7 @@ def _parts(stored: Stored, classes: Classes, scorer: SavedScorer) -> Parts:
         stored.array("groups", np.int64, len(labels)),
         header.get("drawn"),
         if_present("inclusion", np.float64),
-        bool(header["group_columns"]) and scorer.reads != "probabilities",
+        bool(header["group_columns"]) and not isinstance(scorer, GivenScores | RegisteredScorer),
         if_present("group_out_scores", np.float64, score_width(class_count)),
     )
     return Parts(

@@ -11,9 +11,9 @@ from prevspark.prevalence.scores import LabelledScores
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Parts:
-    classifier: str  # a built-in's name, "pipeline" or "scores"
+    classifier: str  # as `Model.classifier` gives it
     classes: Classes
-    columns: tuple[str, ...]  # the text or score columns
+    columns: tuple[str, ...]  # of the scores, or of the text and then any embedding
     labelled: LabelledScores
     scorer: Scorer
     setting: float | None = None  # the regularisation that cross-validation chose

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from prevspark.arrays import Floats
-from prevspark.classifiers.scorer import SavedScorer, Stored
-from prevspark.exceptions import PrevsparkError, argument, listing, warn
+from prevspark.classifiers.scorer import SavedScorer, Stored, require_consent
+from prevspark.exceptions import PrevsparkError, listing, warn
 from prevspark.labels import Classes, label_key
 from prevspark.prevalence.scores import scores_from_probabilities
 
@@ -48,11 +48,7 @@ class PipelineScorer(SavedScorer):
         return cls(pickled, stored.header["sklearn_version"], stored.header["takes_frame"], classes)
 
     def open(self, source: str, allow_pickle: bool) -> None:
-        if not allow_pickle:
-            raise PrevsparkError(
-                f"The model {source!r} holds a pickled pipeline, and loading that runs code from "
-                f"the file. If you trust it, pass {argument('allow_pickle', 'allow_pickle=True')}."
-            )
+        require_consent(source, "holds a pickled pipeline", allow_pickle)
         here = version("scikit-learn")
         versions = f"saved under scikit-learn {self.sklearn_version}, and this is {here}"
         try:

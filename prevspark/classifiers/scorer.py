@@ -1,14 +1,17 @@
 """The interface of everything that gives documents their scores."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prevspark.arrays import Floats
+from prevspark.arrays import Bools, Floats
+from prevspark.exceptions import PrevsparkError, argument
 from prevspark.labels import Classes
 from prevspark.prevalence.scores import score_width, scores_from_probabilities
 from prevspark.readings.scores import ScoreReading
@@ -39,18 +42,43 @@ def require_intact(holds: Any, what: str) -> None:
         raise ValueError(f"bad {what}")
 
 
+def require_consent(source: str, fact: str, allow_pickle: bool) -> None:
+    if not allow_pickle:
+        raise PrevsparkError(
+            f"The model {source!r} {fact}, and loading that runs code from its files. If you trust "
+            f"it, pass {argument('allow_pickle', 'allow_pickle=True to load_model')}."
+        )
+
+
 class Scorer(ABC):
-    # What `scores` is given: an Arrow array of "text" or of "probabilities", a struct array with
-    # a field for each of the "judges", or a pandas DataFrame of named "columns".
+    # What `scores` is given: an Arrow array of "text", "probabilities" or "embedding" lists; a
+    # struct array of "text and embedding", or with a field for each of the "judges"; or a pandas
+    # DataFrame of named "columns".
     reads: ClassVar[str]
 
     @abstractmethod
     def scores(self, documents: Any) -> Floats:
-        """(n, S), as `prevalence.scores` defines them, for documents that are not null."""
+        """(n, S), as `prevalence.scores` defines them, for documents that are not null.
+
+        A row is NaN where the document turns out not to be usable.
+        """
 
     @abstractmethod
     def stored(self) -> Stored:
         """All that decides the scores. The model's fingerprint is a digest of it."""
+
+
+def usable_scores(
+    documents: pa.Array, scores_of: Callable[[pa.Array], Floats], wanted: pa.Array | None = None
+) -> tuple[Bools, Floats]:
+    """Which documents have scores, and those scores. Only the `wanted` ones are tried."""
+    tried = documents.is_valid() if wanted is None else pc.and_(documents.is_valid(), wanted)
+    scores = scores_of(documents.filter(tried) if tried.false_count else documents)
+    usable, has_scores = tried.to_numpy(zero_copy_only=False), ~np.isnan(scores[:, 0])
+    if has_scores.all():
+        return usable, scores
+    usable[usable.copy()] = has_scores
+    return usable, scores[has_scores]
 
 
 class SavedScorer(Scorer):

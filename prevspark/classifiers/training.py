@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from prevspark.arrays import Floats, Ints
-from prevspark.classifiers.linear import LinearScorer
+from prevspark.classifiers.scorer import SavedScorer
 from prevspark.prevalence.scores import probabilities_from_scores
 
 _FEWEST_GROUPS = 4
@@ -29,7 +29,7 @@ class LabelledSet(Protocol):
         rare features known than a new one does, and its score would calibrate the model badly.
         """
 
-    def scorer(self, setting: float) -> LinearScorer:
+    def scorer(self, setting: float) -> SavedScorer:
         """Fitted to all the rows."""
 
 
@@ -46,7 +46,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Trained:
-    scorer: LinearScorer
+    scorer: SavedScorer
     setting: float
     out_of_fold_scores: Floats
     group_out_scores: Floats | None  # from fits that saw no row of the same group

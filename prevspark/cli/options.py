@@ -65,6 +65,7 @@ class Option:
     required: bool = False
     many: bool = False  # comma-separated as a flag; a list in a config file
     choices: Collection[str] = ()
+    or_starting: tuple[str, ...] = ()  # a value that starts so need not be among the choices
     # Whether its columns must be in --input, given the other options. They are then checked there.
     of_input: Callable[[Values], bool] = lambda _: True
 
@@ -84,7 +85,7 @@ class Option:
             value = self.parse(given)
         except ValueError as error:
             raise PrevsparkError(f"--{self.name} takes {error}, not {given!r}.") from error
-        if self.choices and value not in self.choices:
+        if self.choices and value not in self.choices and not value.startswith(self.or_starting):
             raise PrevsparkError(
                 f"--{self.name} takes {listing(self.choices)}, not {value!r}."
                 f"{suggestion(value, self.choices)}"

@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 CLASSIFIER_NAMES = ("default", "lr-l1", "mnb", "loglin")
 
 TEXT = Option("text", "COL", "column of text")
+EMBEDDING = Option("embedding", "COL", "column of lists of numbers, alone or with --text")
+ENCODER = Option(
+    "encoder", "NAME", "Hugging Face model or folder that embeds --text, used beside its words"
+)
+ALLOW_PICKLE = Option(
+    "allow-pickle", "BOOL", "run the code of your own pipeline or MLflow model", switch, False
+)
 SCORE = Option(
     "score",
     "COLS",
@@ -55,13 +62,17 @@ SHIFT = Option(
     choices=("auto", "label", "natural"),
 )
 MODEL_OPTIONS = (
-    Option("model", "PATH", "model that fit wrote"),
+    Option(
+        "model", "PATH", "model that fit wrote, or MLflow's models:/NAME@ALIAS or runs:/ID/PATH"
+    ),
     Option("text", "COL", "column of text, if not the one that the model was fitted on"),
+    replace(EMBEDDING, help="column of embeddings, if not the one that the model was fitted on"),
+    Option("encoder", "FOLDER", "a copy of the model's encoder, for executors without internet"),
     replace(SCORE, help=f"{SCORE.help}; with audit labels, any judges' scores or verdicts"),
     *READING_OPTIONS,
     TRAIN_PRIOR,
     Option("positive", "CLASS", "without --model, the name of the positive class"),
-    Option("allow-pickle", "BOOL", "load a model that holds a pickled pipeline", switch, False),
+    ALLOW_PICKLE,
 )
 
 
@@ -83,13 +94,17 @@ AUDIT_OPTIONS = (
 
 
 def text_or_score_mistakes(values: Values) -> Iterable[str]:
-    if bool(values.text) == bool(values.score):
-        yield "Give one of --text and --score."
+    if bool(values.text or values.embedding) == bool(values.score):
+        yield "Give one of --text and --score. --embedding goes with --text or in its place."
+    if values.encoder and (values.embedding or not values.text):
+        yield "--encoder makes the embedding from --text. Give that, and no --embedding."
 
 
 def model_mistakes(values: Values) -> Iterable[str]:
     if not values.model and not values.score:
         yield "Give --model, or else --score."
+    elif values.encoder and not values.model:
+        yield "--encoder is a copy of the encoder of --model. Give that too."
     if values.text and values.score:
         yield "Give one of --text and --score, not both."
     yield from period_mistakes(values)
@@ -101,12 +116,14 @@ def documents_and_model(
     """The input, and the arguments that describe the model to a verb."""
     from prevspark.spark.io.model_store import load_model
 
-    model = load_model(values.model, allow_pickle=values.allow_pickle) if values.model else None
+    loading = {"allow_pickle": values.allow_pickle, "encoder": values.encoder}
+    model = load_model(values.model, **loading) if values.model else None
     texts, scores = _model_columns(values, model)
     own_labels = getattr(values, "audit", "") is None
     inclusion = values.inclusion if own_labels else None
     rows = read_input(spark, values, [*columns, *texts], [*scores, weight, inclusion])
-    keys = ("text", "score", "train_prior", "positive", *(option.key for option in READING_OPTIONS))
+    keys: tuple[str, ...] = ("text", "score", "train_prior", "positive", "embedding")
+    keys += tuple(option.key for option in READING_OPTIONS)
     return rows, {"model": model} | {key: getattr(values, key) for key in keys if key in values}
 
 
@@ -127,9 +144,17 @@ def read_audit(spark: "SparkSession", values: Values, model: "Model | None") -> 
     return narrowed_audit(rows, values)
 
 
-def _model_columns(values: Values, model: "Model | None") -> tuple[list[str], list[str]]:
-    """Those of text or predicted labels, and those of scores."""
+def _model_columns(values: Values, model: Any) -> tuple[list[str], list[str]]:
+    """Those of text, embeddings or predicted labels, and those of scores."""
+    from prevspark.api.models import embedding_columns
+    from prevspark.classifiers.model import Model
+
+    texts = [values.text] if values.text else []
+    if model is not None and not isinstance(model, Model):
+        return texts, []
     fitted = list(model._parts.columns) if model else []
     if model is None or model._parts.scorer.reads == "probabilities":
         return [values.predicted] if values.predicted else [], values.score or fitted
-    return [values.text] if values.text else fitted, []
+    if "embedding" in model._parts.scorer.reads:
+        return embedding_columns(model._parts, texts, values.embedding), []
+    return texts or fitted, []

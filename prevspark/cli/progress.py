@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from prevspark.progress import embedded
+
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _SECONDS_BETWEEN_LOG_LINES, _SECONDS_BETWEEN_FRAMES = 15.0, 0.5
-_WITH_TASKS = "{desc}: {percentage:3.0f}%|{bar}| {n} of {total} tasks, {remaining} left"
+_WITH_TASKS = "{desc}: {percentage:3.0f}%|{bar}| {n:,} of {total:,} {unit}, {remaining} left"
 
 Pause = Callable[[float], bool]  # waits so many seconds, and says whether the step has ended
-Tasks = Callable[[], tuple[int, int]]
+Tasks = Callable[[], tuple[int, int, str]]  # how many are finished, of how many, and of what
 
 
 @contextmanager
@@ -36,25 +38,29 @@ def step(doing: str, spark: "SparkSession | None" = None) -> Iterator[None]:
 
 
 def _write_lines(doing: str, tasks: Tasks, pause: Pause) -> None:
-    started = time.monotonic()
+    """The time left is from the pace since the running stages were first seen."""
+    started = since = time.monotonic()
+    first, known_total = 0, 0
     while not pause(_SECONDS_BETWEEN_LOG_LINES):
-        finished, total = tasks()
-        counted = f", {finished:,} of {total:,} tasks" if total else ""
-        print(
-            f"{doing}... {time.monotonic() - started:.0f} s{counted}", file=sys.stderr, flush=True
-        )
+        (finished, total, unit), now = tasks(), time.monotonic()
+        if total != known_total or finished < first:
+            since, first, known_total = now, finished, total
+        counted = f", {finished:,} of {total:,} {unit}" if total else ""
+        if finished > first:
+            left = (total - finished) * (now - since) / (finished - first)
+            counted += f", {tqdm.format_interval(left)} left"
+        print(f"{doing}... {now - started:.0f} s{counted}", file=sys.stderr, flush=True)
 
 
 def _draw_bar(doing: str, tasks: Tasks, pause: Pause) -> None:
     """A job has several stages. The bar and its time left are those of the ones now running."""
-    finished, total, has_ended = 0, 0, False
+    finished, total, unit, has_ended = 0, 0, "", False
     while not has_ended:
         shape = _WITH_TASKS if total else "{desc}... {elapsed}"
-        with tqdm(
-            desc=doing, total=total, initial=finished, bar_format=shape, leave=False, smoothing=0
-        ) as bar:
+        counts = {"total": total, "initial": finished, "unit": unit}
+        with tqdm(desc=doing, bar_format=shape, leave=False, smoothing=0, **counts) as bar:
             while not (has_ended := pause(_SECONDS_BETWEEN_FRAMES)):
-                finished, total = tasks()
+                finished, total, unit = tasks()
                 if total != bar.total or finished < bar.n:
                     break
                 bar.update(finished - bar.n)
@@ -63,10 +69,11 @@ def _draw_bar(doing: str, tasks: Tasks, pause: Pause) -> None:
 
 @contextmanager
 def _tasks_of(spark: "SparkSession | None") -> Iterator[Tasks]:
+    """Texts while this process embeds some, and else Spark's tasks."""
     if spark is None:
-        yield lambda: (0, 0)
+        yield lambda: (0, 0, "tasks")
         return
     from prevspark.spark.progress import watching_tasks
 
     with watching_tasks(spark) as tasks:
-        yield tasks
+        yield lambda: (*texts, "texts") if (texts := embedded())[1] else (*tasks(), "tasks")

@@ -4,13 +4,14 @@ import gc
 import pickle
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from prevspark.arrays import Batches
-from prevspark.exceptions import PrevsparkError
+from prevspark.progress import require_running
 from prevspark.spark import local
 
 _modules_when_frozen = 0
@@ -30,8 +31,7 @@ def map_batches(
 
 def _until_stopped(batches: Batches) -> Batches:
     for batch in batches:
-        if local.STOPPING.is_set():
-            raise PrevsparkError("The local engine was stopped.")
+        require_running()
         yield batch
 
 
@@ -50,7 +50,8 @@ def collect_batches(
 
 def streamed(rows: DataFrame) -> Batches:
     """Any number of rows, through the driver a partition at a time, in their order."""
-    if local.is_local_engine(spark := rows.sparkSession):
+    spark: Any = rows.sparkSession
+    if local.is_local_engine(spark):
         yield from spark.batches_of(rows)
         return
 

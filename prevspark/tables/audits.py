@@ -6,26 +6,23 @@ import numpy as np
 import pyarrow as pa
 
 from prevspark.arrays import Batches, Floats
-from prevspark.classifiers.repeats import text_digests
+from prevspark.classifiers.repeats import content_digests
+from prevspark.classifiers.scorer import usable_scores
 
 SAMPLE_KIND = "sample"
 INCLUSION = "inclusion_probability"
 
 
 def scored_batches(batches: Batches, scores_of: Callable[[pa.Array], Floats]) -> Batches:
-    """Replace `document` by `scores`, null where it is null, and any `text` by its `digest`."""
+    """Replace `document` by `scores`, null where it is unusable, and `content` by its `digest`."""
     for batch in filter(len, batches):
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        documents = columns.pop("document")
-        usable = documents.is_valid().to_numpy(zero_copy_only=False)
-        scores = scores_of(documents.drop_null())
+        usable, scores = usable_scores(columns.pop("document"), scores_of)
         offsets = np.arange(len(scores) + 1, dtype=np.int32) * scores.shape[1]
         lists = pa.ListArray.from_arrays(offsets, scores.ravel())
         columns["scores"] = lists.take(pa.array(np.cumsum(usable) - 1, mask=~usable))
-        if "text" in columns:
-            columns["digest"] = pa.array(
-                text_digests(columns.pop("text").fill_null("").to_pylist())
-            )
+        if "content" in columns:
+            columns["digest"] = pa.array(content_digests(columns.pop("content")))
         yield pa.RecordBatch.from_pydict(columns)
 
 

@@ -10,6 +10,11 @@ from prevspark.prevalence.difference import Difference, difference, p_value_of_e
 KIND = "comparison"
 P_VALUE = "p_value"
 FOUND = (*Difference._fields, P_VALUE)  # the columns of `difference_batches`
+COLUMNS = (
+    dict.fromkeys(("reference", "class", "method", "status"), "string")
+    | dict.fromkeys(("level", *FOUND), "double")
+    | {"is_discovery": "boolean"}
+)
 
 
 def difference_batches(batches: Iterator[tuple[pd.Series, ...]]) -> Iterator[pd.DataFrame]:

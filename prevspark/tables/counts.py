@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from prevspark.arrays import Batches, Bools, Floats, Ints
+from prevspark.classifiers.scorer import usable_scores
 from prevspark.classifiers.word_profiles import WordProfiles
 from prevspark.prevalence.histograms import Histograms
 from prevspark.tables.packing import Packing, pack_rows
@@ -32,19 +32,18 @@ def count_batches(
     """
     tally = _Tally()
     for batch in batches:
-        documents = batch["document"]
-        usable = documents.is_valid()
-        if "weight" in batch.schema.names:
-            usable = pc.and_(usable, batch["weight"].is_valid())
+        documents, is_weighted = batch["document"], "weight" in batch.schema.names
+        wanted = batch["weight"].is_valid() if is_weighted else None
+        usable, scores = usable_scores(documents, scores_of, wanted)
+        if is_weighted:
             tally.weights.append(batch["weight"].filter(usable).to_numpy())
-        if usable.false_count:
-            documents = documents.filter(usable)
         # A copy, because a view would keep the whole batch and its text in memory.
         tally.keys.append([pa.concat_arrays([batch[key]]) for key in keys])
-        tally.usable.append(usable.to_numpy(zero_copy_only=False))
-        tally.scores.append(scores_of(documents))
+        tally.usable.append(usable)
+        tally.scores.append(scores)
         if profiles or sum(map(len, tally.usable)) >= _ROWS_AT_ONCE:
-            yield tally.rows(keys, prior, profiles.matches(documents) if profiles else None)
+            matches = profiles.matches(documents.filter(usable)) if profiles else None
+            yield tally.rows(keys, prior, matches)
             tally = _Tally()
     if tally.usable:
         yield tally.rows(keys, prior)

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from prevspark.arrays import Batches, Floats
-from prevspark.classifiers.scorer import Scorer
+from prevspark.classifiers.scorer import Scorer, usable_scores
 from prevspark.prevalence.scores import probabilities_from_scores
 
 KIND = "scores"
@@ -22,11 +22,10 @@ def columns_for(class_count: int) -> dict[str, str]:
 def likelihood_batches(
     batches: Batches, scores_of: Callable[[pa.Array], Floats], prior: Floats
 ) -> Batches:
-    """Replace the last column, `document`, by `columns_for`. They are null where it is."""
+    """Replace the last column, `document`, by `columns_for`. They are null where it is unusable."""
     for batch in batches:
-        documents = batch["document"]
-        usable = documents.is_valid().to_numpy(zero_copy_only=False)
-        p = probabilities_from_scores(scores_of(documents.drop_null()))
+        usable, scores = usable_scores(batch["document"], scores_of)
+        p = probabilities_from_scores(scores)
         log_l = np.log(p) - np.log(prior)
         if len(prior) == 2:
             values = [pa.array(column) for column in (p[:, 1], log_l[:, 1], log_l[:, 0])]

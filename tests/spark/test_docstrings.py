@@ -9,7 +9,8 @@ from prevspark import plots
 from prevspark.simulate.reviews import simulate_reviews
 from prevspark.simulate.votes import votes_table
 
-NOT_CALLED = {"PrevsparkError", "PrevsparkWarning", "__version__"}
+# The tests of the extras run the example of `log_model`.
+NOT_CALLED = {"PrevsparkError", "PrevsparkWarning", "__version__", "log_model"}
 PUBLIC = {name: getattr(prevspark, name) for name in prevspark.__all__ if name not in NOT_CALLED}
 PUBLIC |= {f"plots.{name}": getattr(plots, name) for name in plots.__all__}
 

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 
 from prevspark.api import counts
 from prevspark.api.audits import AuditSource
-from prevspark.api.checks import require_choice, require_fraction, require_frame, several
+from prevspark.api.checks import require_choice, require_fraction, several
 from prevspark.api.estimation import Estimation
 from prevspark.api.models import ModelArguments
 from prevspark.api.trend.results import Trend, results_of
@@ -14,6 +14,7 @@ from prevspark.api.trend.stretches import Stretches
 from prevspark.exceptions import PrevsparkError, argument
 from prevspark.readings.scores import ScoreClasses
 from prevspark.spark.columns import ColumnNames, as_list, column, resolve
+from prevspark.spark.conversion import Frame, as_frame, optional_frame
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.fields import quoted, with_fields
 from prevspark.spark.io.metadata import attach, metadata_of
@@ -24,7 +25,7 @@ from prevspark.tables.trend.calendar import EVERY
 
 @plain_errors()
 def trend(
-    documents: DataFrame,
+    documents: Frame,
     model: Any = None,
     *,
     text: ColumnNames = None,
@@ -38,16 +39,17 @@ def trend(
     level: float = 0.9,
     false_discovery: float = 0.05,
     smallest_change: float = 0.0,
-    previous_alerts: DataFrame | None = None,
+    previous_alerts: Frame | None = None,
     earlier_model: Any = (),
     label: str | None = None,
-    audit: DataFrame | None = None,
+    audit: Frame | None = None,
     inclusion: str | None = None,
     audit_time: str | None = None,
     predicted: str | None = None,
     score_scale: str | None = None,
     score_classes: ScoreClasses = None,
     abstain: object = None,
+    embedding: str | None = None,
 ) -> Trend:
     """Each group's underlying rate at each time, with an interval, and alerts of what changed.
 
@@ -75,25 +77,22 @@ def trend(
         >>> found.alerts.columns[:6]
         ['hotel', 'day', 'class', 'before', 'after', 'probability']
     """
-    require_frame(documents)
+    documents = as_frame(documents)
+    audit, previous_alerts = (optional_frame(each, documents) for each in (audit, previous_alerts))
     require_fraction("level", level)
     require_fraction("false_discovery", false_discovery)
     if smallest_change != 0:
         require_fraction("smallest_change", smallest_change)
     if not isinstance(time, str):
         raise PrevsparkError(f"{argument('time')} names one column.")
-    if previous_alerts is not None:
-        require_frame(previous_alerts)
     if every is not None:
         require_choice("every", every, EVERY)
     documents = _with_periods(documents, time, time, every)
     if audit is not None:
-        require_frame(audit)
         audit = _with_periods(audit, audit_time or time, time, every, "audit_time")
 
-    given = ModelArguments(
-        model, text, score, train_prior, positive, predicted, score_scale, score_classes, abstain
-    )
+    reading = predicted, score_scale, score_classes, abstain
+    given = ModelArguments(model, text, score, train_prior, positive, *reading, embedding)
     job = Estimation.of(
         documents,
         given,

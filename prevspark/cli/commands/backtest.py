@@ -9,6 +9,8 @@ from prevspark.cli.progress import step
 
 _ARGUMENTS = [
     shared.TEXT,
+    shared.EMBEDDING,
+    shared.ENCODER,
     shared.SCORE,
     *shared.READING_OPTIONS,
     replace(shared.GROUP, required=True),
@@ -58,7 +60,7 @@ def run(values: Values) -> None:
     with step("Backtesting"):
         check_output(spark, values.output)
         check_output(spark, summary_output)
-        columns = [values.text, values.label, values.predicted, *values.group]
+        columns = [values.text, values.embedding, values.label, values.predicted, *values.group]
         rows = common.read_input(spark, values, columns, values.score or ())
         if values.label_threshold is not None:
             from prevspark.spark.prevalence.labelled_rows import labels_from_ratings

@@ -6,6 +6,7 @@ from prevspark.cli import prevalence_options as shared
 from prevspark.cli.options import Command, Option, Values
 from prevspark.cli.output import print_table
 from prevspark.cli.progress import step
+from prevspark.registry import SCHEMES
 
 if TYPE_CHECKING:
     from prevspark.classifiers.model import Model
@@ -13,16 +14,25 @@ if TYPE_CHECKING:
 
 def run(values: Values) -> None:
     from prevspark.api.fit import fit
-    from prevspark.spark.io.model_store import check_model_output, save_model
+    from prevspark.spark.io.model_store import check_model_output, load_model, save_model
 
     spark = common.start_spark(COMMAND, values)
     check_model_output(values.model)
     with step("Fitting", spark):
-        columns = [values.text, values.label, values.predicted, *(values.group or ())]
+        columns = [
+            values.text,
+            values.embedding,
+            values.label,
+            values.predicted,
+            *(values.group or ()),
+        ]
         rows = common.read_input(spark, values, columns, [*(values.score or ()), values.inclusion])
         keys = ("label", "text", "score", "positive", "group", "classifier", "train_prior", "seed")
         more = ("drawn", "inclusion", *(option.key for option in shared.READING_OPTIONS))
-        model = fit(rows, **{key: getattr(values, key) for key in (*keys, *more)})
+        given = {key: getattr(values, key) for key in (*keys, *more, "embedding", "encoder")}
+        if values.classifier.startswith(SCHEMES):
+            given["classifier"] = load_model(values.classifier, allow_pickle=values.allow_pickle)
+        model = fit(rows, **given)
         save_model(model, values.model)
     describe(model)
     print(f"Saved model {model.fingerprint} to {values.model}")
@@ -52,19 +62,28 @@ COMMAND = Command(
         common.WHERE,
         common.ENCODING,
         shared.TEXT,
+        shared.EMBEDDING,
+        shared.ENCODER,
         shared.SCORE,
         *shared.READING_OPTIONS,
         shared.LABEL,
         shared.POSITIVE,
         replace(shared.GROUP, help="the rows' group columns; they make the intervals better"),
-        shared.CLASSIFIER,
+        replace(
+            shared.CLASSIFIER,
+            help="for text; or your own in MLflow, as models:/NAME@ALIAS",
+            or_starting=SCHEMES,
+        ),
+        shared.ALLOW_PICKLE,
         shared.TRAIN_PRIOR,
         Option(
             "drawn", "HOW", "how the rows were chosen", choices=("random", "by-label", "by-score")
         ),
         Option("inclusion", "COL", "each row's probability of being chosen, in place of --drawn"),
         common.SEED,
-        Option("model", "PATH", "where to save the model", required=True),
+        Option(
+            "model", "PATH", "where to save the model: a path, or models:/NAME@ALIAS", required=True
+        ),
     ],
     run,
     "prevspark fit --input labelled.csv --text text --label label --model out/model",

@@ -26,12 +26,11 @@ from prevspark.tables.views import (
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+    from prevspark.spark.conversion import Frame
     from prevspark.spark.io.delta import Location
 
 
-def report(
-    results: "DataFrame | Location", output: "Location", *, title: str | None = None
-) -> Path:
+def report(results: "Frame | Location", output: "Location", *, title: str | None = None) -> Path:
     """Write one self-contained HTML page: the finding, plots, the rows, and how they were made.
 
     Args:
@@ -47,12 +46,13 @@ def report(
         >>> prevspark.report(shares, "shares.html", title="Positive reviews").name
         'shares.html'
     """
+    from prevspark.spark.conversion import as_frame
     from prevspark.spark.summaries.views import open_table
 
     file, lineage = check_destination(output), None
     if isinstance(results, str | os.PathLike):
         results, lineage = open_table(results)
-    write_report(results, file, title, lineage)
+    write_report(as_frame(results), file, title, lineage)
     return file
 
 

@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from prevspark.exceptions import PrevsparkError, argument, listing, warn
 from prevspark.files.headers import spellings
 from prevspark.spark.columns import column, is_filled, quoted
+from prevspark.spark.conversion import Frame, as_frame
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.io.locations import (
     exists,
@@ -51,7 +52,7 @@ _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()=\n\t]")
 
 
 def write_table(
-    results: DataFrame,
+    results: Frame,
     table: Location,
     *,
     period: str | None = None,
@@ -76,6 +77,7 @@ def write_table(
         >>> prevspark.read_source(spark, "out/shares").columns[:3]
         ['period', 'hotel', 'class']
     """
+    results = as_frame(results)
     metadata = metadata_of(results) or TableMetadata("other")
     # Lineage belongs to the commit. In the schema it would go on describing the first run.
     rows = attach(with_plain_strings(results), TableMetadata(metadata.kind, metadata.keys))

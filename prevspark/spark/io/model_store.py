@@ -5,12 +5,18 @@ that file: a Delta commit is the only atomic write that Spark offers on every pl
 """
 
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from prevspark.classifiers.embeddings.combined import WordsAndEncoder
+from prevspark.classifiers.embeddings.encoder import Encoder
 from prevspark.classifiers.model import Model
 from prevspark.classifiers.model_format import MOST_BYTES, from_bytes, is_model, to_bytes
-from prevspark.exceptions import PrevsparkError
+from prevspark.classifiers.registered import RegisteredClassifier
+from prevspark.exceptions import PrevsparkError, argument
 from prevspark.files.writing.whole import replacing
+from prevspark.registry import SCHEMES
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.io.delta import Location, check_output, find_table, write_table
 from prevspark.spark.io.locations import exists, local_path
@@ -21,9 +27,16 @@ from prevspark.spark.session import get_session, running_session
 def save_model(model: Model, path: Location) -> None:
     """Store a model at a path or URI. An earlier model there is replaced, and nothing else is.
 
+    The URI ``models:/name`` or ``models:/name@alias`` registers a new version, as `log_model` does.
+
     Example:
         >>> prevspark.save_model(model, "out/model")
     """
+    if os.fspath(path).startswith(SCHEMES):
+        from prevspark.registry.store import log_model, name_and_alias
+
+        log_model(model, **name_and_alias(os.fspath(path)))
+        return
     data, file = to_bytes(model._parts), check_model_output(path)
     if file is None:
         row = get_session().createDataFrame([(bytearray(data),)], "content binary")
@@ -41,6 +54,11 @@ def save_model(model: Model, path: Location) -> None:
 
 def check_model_output(path: Location) -> Path | None:
     """Refuse a path that holds anything but a model. Returns it if it is a local file."""
+    if os.fspath(path).startswith(SCHEMES):
+        from prevspark.registry.store import name_and_alias
+
+        name_and_alias(os.fspath(path))
+        return None
     file = _local_file(path)
     if file is None:
         with plain_errors():
@@ -53,24 +71,48 @@ def check_model_output(path: Location) -> Path | None:
     return file
 
 
-def load_model(path: Location, *, allow_pickle: bool = False) -> Model:
-    """Load a stored model.
+def load_model(
+    path: Location, *, allow_pickle: bool = False, encoder: Location | None = None
+) -> Any:
+    """Load a stored `Model`.
 
     Args:
-        path: Where `save_model` put it.
-        allow_pickle: Needed for a model that holds your own pipeline, as loading that runs code
-            from the file. Built-in models are plain data.
+        path: Where `save_model` put it, or MLflow's ``models:/name@alias``, ``models:/name/3`` or
+            ``runs:/id/path``. An MLflow model that is your own classifier comes back in the form
+            that `fit` takes as its `classifier`.
+        allow_pickle: Needed for your own pipeline or MLflow model, as loading that runs code from
+            its files. Built-in models are plain data.
+        encoder: A folder with a copy of the model's encoder, for executors that cannot get it
+            from where `fit` did. Its files must be the very same.
 
     Example:
         >>> prevspark.save_model(model, "out/model")
         >>> prevspark.load_model("out/model").fingerprint == model.fingerprint
         True
     """
-    file, name = _local_file(path), os.fspath(path)
-    data = _read_remote(_as_path(path)) if file is None else _read_local(file)
+    name = os.fspath(path)
+    data: bytes | RegisteredClassifier | None
+    if name.startswith(SCHEMES):
+        from prevspark.registry.store import fetch
+
+        data = fetch(name, allow_pickle)
+    else:
+        file = _local_file(path)
+        data = _read_remote(_as_path(path)) if file is None else _read_local(file)
     if data is None:
         raise PrevsparkError(f"There is no model at {name!r}. Make one with `fit`.")
-    return Model(from_bytes(data, name, allow_pickle))
+    found = Model(from_bytes(data, name, allow_pickle)) if isinstance(data, bytes) else data
+    return found if encoder is None else _with_copy_of_encoder(found, os.fspath(encoder), name)
+
+
+def _with_copy_of_encoder(model: Any, folder: str, name: str) -> Model:
+    if not isinstance(model, Model) or not isinstance(model._parts.scorer, WordsAndEncoder):
+        raise PrevsparkError(f"The model {name!r} has no encoder. Leave out {argument('encoder')}.")
+    scorer = model._parts.scorer
+    # What is not here may be what `--archives` unpacks in each executor's working directory.
+    copy = os.path.abspath(folder) if os.path.isdir(folder) else folder
+    moved = Encoder(replace(scorer.encoder.files, copy=copy))
+    return Model(replace(model._parts, scorer=replace(scorer, encoder=moved)))
 
 
 def _local_file(path: Location) -> Path | None:

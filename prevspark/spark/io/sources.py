@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import pyarrow as pa
-import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
 from prevspark.exceptions import PrevsparkError, argument, suggestion
@@ -23,6 +21,7 @@ from prevspark.files.in_memory import read_in_memory
 from prevspark.files.listing import TEXT_OR_WORKBOOK, base_folder, local_files
 from prevspark.files.survey import Request
 from prevspark.readings.nested import roots
+from prevspark.spark.conversion import from_arrow
 from prevspark.spark.failures import SPARK_ERRORS, plain_errors
 from prevspark.spark.fields import with_fields
 from prevspark.spark.io.delta import find_table
@@ -30,7 +29,6 @@ from prevspark.spark.io.large_text import read_large
 from prevspark.spark.io.listing import Listing, list_with_spark, literal, refuse_skipped_files
 from prevspark.spark.io.locations import exists, is_catalog_name, local_path, spark_path
 from prevspark.spark.io.parquet import read_parquet, try_parquet, with_file_name
-from prevspark.spark.io.regular_csv import text_schema
 from prevspark.spark.session import shares_our_disk
 
 MOST_DRIVER_BYTES = 16 * 2**20
@@ -124,7 +122,7 @@ def _read_text(spark: SparkSession, listing: Listing, request: Request) -> DataF
         )
         raise PrevsparkError(f"{listing.source!r} is empty: it holds no data files.{skipped}")
     if (contents := _small_contents(spark, listing)) is not None:
-        return _as_frame(
+        return from_arrow(
             spark,
             read_in_memory(listing.source, contents, request, listing.partitions(request.columns)),
         )
@@ -158,14 +156,6 @@ def _small_contents(spark: SparkSession, listing: Listing) -> dict[str, bytes] |
                 refuse_long_lines(each, stored[each])
             return None
     return contents
-
-
-def _as_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
-    schema = text_schema(table.column_names)
-    if pyspark.__version__.startswith("3."):  # it does not take Arrow tables
-        rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
-        return spark.createDataFrame(list(rows), schema)
-    return spark.createDataFrame(table, schema)
 
 
 def _refuse_part_of_delta(source: str, folders: Iterable[str], has: Callable[[str], bool]) -> None:

@@ -1,15 +1,11 @@
 """The local engine: the same plans on Sail, a Spark Connect server that runs in this process."""
 
-import threading
 from typing import Any, TypeVar
 
 from prevspark.exceptions import PrevsparkError
 
 SPARK, LOCAL = ENGINES = ("spark", "local")
 ENGINE_VARIABLE = "PREVSPARK_ENGINE"
-
-# Set while the engine stops, which waits for the functions that it is running.
-STOPPING = threading.Event()
 
 Frame = TypeVar("Frame")
 

@@ -6,22 +6,25 @@ import os
 import signal
 import tempfile
 import threading
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pysail.spark import SparkConnectServer
 from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.session import SparkSession
 
 from prevspark.arrays import Batches
-from prevspark.spark.local import STOPPING
+from prevspark.progress import STOPPING
 from prevspark.spark.local.port import close_to_others
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"  # by which pyspark.sql.functions chooses its kind
 _CHECKPOINTS = "SAIL_EXECUTION__CHECKPOINT__PATH"
+_ROWS_A_GROUP = 20_000
 # The one connection must last, and must not go to a proxy.
 _CHANNEL = [("grpc.client_idle_timeout_ms", 2**31 - 1), ("grpc.enable_http_proxy", 0)]
 
@@ -30,7 +33,6 @@ class LocalSession(SparkSession):
     runs_on_sail = True
 
     def __init__(self) -> None:
-        STOPPING.clear()
         os.environ.setdefault("RUST_LOG", "info" if os.environ.get("PREVSPARK_DEBUG") else "off")
         self._scratch = tempfile.TemporaryDirectory(prefix="prevspark-")  # for its owner alone
         os.environ[_CHECKPOINTS] = Path(self._scratch.name).as_uri()
@@ -65,6 +67,13 @@ class LocalSession(SparkSession):
             os.symlink(real, link)
         return link
 
+    def stored(self, table: pa.Table) -> DataFrame:
+        """From a file that lasts as long as the session. A plan would carry it in every query."""
+        file = Path(self._scratch.name, f"{uuid.uuid4().hex}.parquet")
+        plain = table.rename_columns([f"c{at}" for at in range(table.num_columns)])
+        pq.write_table(plain, file, row_group_size=_ROWS_A_GROUP, store_schema=False)
+        return self.read.parquet(file.as_uri()).toDF(*table.column_names)
+
     def batches_of(self, rows: DataFrame) -> Batches:
         """In the rows' own order. Sail leaves out a sort that comes before a Python function."""
         for part in self.client.to_table_as_iterator(rows._plan.to_proto(self.client), {}):
@@ -78,4 +87,5 @@ class LocalSession(SparkSession):
             super().stop()
             os.environ.pop(_CONNECT_MODE, None)
             self._server.stop()
+            STOPPING.clear()
             self._scratch.cleanup()

@@ -118,10 +118,12 @@ class AuditRows:
         scores_of: Callable[[pa.Array], Floats] | None,
         keys: Column,
         weight: str | None,
-        with_digests: bool = False,
         **more: Column,
     ) -> pa.Table:
-        """The usable rows' `label`, `key`, `weight`, `inclusion`, and `scores` or `document`."""
+        """The usable rows' `label`, `key`, `weight`, `inclusion`, and `scores` or `document`.
+
+        A `content` among `more` comes back as its `digest`.
+        """
         rows, has_inclusion = self.rows, "inclusion" in self.rows.columns
         columns = more | {
             "label": F.col("label").cast("string"),
@@ -131,8 +133,6 @@ class AuditRows:
         }
         if has_inclusion:
             columns["inclusion"] = as_number(rows, "inclusion", INCLUSION)
-        if with_digests:
-            columns["text"] = F.col("document0").cast("string")
         columns["order"] = F.col("order")
         selected = rows.select(*(values.alias(name) for name, values in columns.items()))
         found = collect_batches(

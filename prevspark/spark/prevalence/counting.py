@@ -33,7 +33,7 @@ def partial_counts(
         return count_batches(batches, keys, scores_of, prior, profiles.get() if profiles else None)
 
     schema = schema_of((rows.schema[key] for key in keys), COLUMNS)
-    return map_batches(rows.select(*keys, *inputs), count, schema)
+    return map_batches(scoring.spread(rows.select(*keys, *inputs)), count, schema)
 
 
 def valid_weight(weight: Column) -> Column:

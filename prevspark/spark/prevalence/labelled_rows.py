@@ -29,14 +29,15 @@ def label_counts(rows: DataFrame, size: Column, name: str) -> Counter[object]:
     if total > MOST_ROWS or total_size > MOST_BYTES:
         raise PrevsparkError(
             f"The labelled set is beyond the limit of {MOST_ROWS:,} rows and "
-            f"{MOST_BYTES // 10**6} MB of text. Fit on a random sample: a few thousand is usual."
+            f"{MOST_BYTES // 10**6} MB of text and embeddings. Fit on a random sample: a few "
+            "thousand is usual."
         )
     if not total:
         raise PrevsparkError(
             f"No row has a label in {name!r}. Check {argument('input', 'the input')} and "
             f"{argument('label')}."
         )
-    _note_left_out(unlabelled, "label")
+    note_left_out(unlabelled, "label")
     return Counter({row[0]: row[1] for row in found})
 
 
@@ -57,11 +58,11 @@ def collect_labelled(
     ordered = sorted(kept.collect(), key=lambda row: (repr(row[1:]), label_text(row[0]).casefold()))
     if not ordered:
         raise PrevsparkError(f"No labelled row has {wanted}. Check the input and its columns.")
-    _note_left_out(labelled - len(ordered), wanted)
+    note_left_out(labelled - len(ordered), wanted)
     return pd.DataFrame.from_records(ordered, columns=kept.columns)
 
 
-def _note_left_out(count: int, wanted: str) -> None:
+def note_left_out(count: int, wanted: str) -> None:
     if count:
         warn(f"Left out {count:,} {'row' if count == 1 else 'rows'} with no {wanted}.")
 

@@ -17,7 +17,7 @@ def likelihoods(rows: DataFrame, kept: list[str], scoring: Scoring, parts: Parts
     names = parts.classes.names
     columns = columns_for(len(names))
     scored = map_batches(
-        rows.select(*kept, scoring.document.alias("document")),
+        scoring.spread(rows.select(*kept, scoring.document.alias("document"))),
         partial(likelihood_batches, scores_of=scoring.scores, prior=parts.labelled.prior),
         schema_of((rows.schema[name] for name in kept), columns),
     )

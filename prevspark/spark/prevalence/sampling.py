@@ -71,7 +71,8 @@ def scores_by_hash(
         "hash", signature.alias("signature"), scoring.document.alias("document")
     )
     found = collect_batches(
-        documents.dropDuplicates(["hash"]), partial(scored_batches, scores_of=scoring.scores)
+        scoring.spread(documents.dropDuplicates(["hash"]), hashes.nunique()),
+        partial(scored_batches, scores_of=scoring.scores),
     )
     if found is None:
         raise PrevsparkError("The input changed while it was being read. Run again.")

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,11 +13,14 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from prevspark.arrays import Floats
+from prevspark.classifiers.embeddings.combined import WordsAndEmbedding, WordsAndEncoder
+from prevspark.classifiers.embeddings.dense import EmbeddingScorer
 from prevspark.classifiers.judges import JudgesScorer
 from prevspark.classifiers.parts import Parts
 from prevspark.classifiers.scorer import GivenScores
 from prevspark.exceptions import PrevsparkError, argument, listing
 from prevspark.spark.columns import as_number, has_text, is_filled, numbered
+from prevspark.spark.prevalence.embeddings import as_embedding, in_small_tasks, on_the_tasks_gpu
 from prevspark.spark.readings.scores import Scores
 from prevspark.spark.shipping import Shipped
 from prevspark.spark.workers import freeze_imports
@@ -29,6 +33,13 @@ class Scoring:
     usable: Column  # the same test without running a classifier
     scores: Callable[[pa.Array], Floats]  # of the documents that are not null
     wanted: str  # what a usable row has, for messages
+    is_slow: bool = False  # scoring a row takes far longer than counting or shuffling it
+
+    def spread(self, rows: DataFrame, size: int | None = None) -> DataFrame:
+        """The rows that are about to be scored, in tasks that suit the scorer."""
+        if not self.is_slow:
+            return rows
+        return in_small_tasks(rows, size or rows.where(F.col("document").isNotNull()).count())
 
 
 def document_columns(parts: Parts, columns: Sequence[str]) -> dict[str, str]:
@@ -60,13 +71,28 @@ def _from_probabilities(rows: DataFrame, parts: Parts, names: dict[str, str]) ->
 def _from_text(rows: DataFrame, parts: Parts, names: dict[str, str]) -> Scoring:
     [(own, name)], shipped = names.items(), Shipped(rows.sparkSession, parts.scorer)
     require_text(rows, own, name)
-    usable = has_text(F.col(own))
-    return Scoring(
-        F.when(usable, F.col(own)),
-        usable,
-        lambda texts: shipped.get().scores(texts),
-        f"text in {name!r}",
-    )
+    usable, encodes = has_text(F.col(own)), isinstance(parts.scorer, WordsAndEncoder)
+
+    def scores(texts: pa.Array) -> Floats:
+        scorer: Any = shipped.get()
+        return (on_the_tasks_gpu(scorer) if encodes else scorer).scores(texts)
+
+    return Scoring(F.when(usable, F.col(own)), usable, scores, f"text in {name!r}", encodes)
+
+
+def _from_embedding(rows: DataFrame, parts: Parts, names: dict[str, str]) -> Scoring:
+    *texts, (own, name) = names.items()
+    scorer, shipped = parts.scorer, Shipped(rows.sparkSession, parts.scorer)
+    scorer = scorer.embedding if isinstance(scorer, WordsAndEmbedding) else scorer
+    assert isinstance(scorer, EmbeddingScorer)
+    document = lists = as_embedding(rows, own, name)
+    usable = F.size(lists) == scorer.dimensions
+    wanted = f"an embedding of {scorer.dimensions:,} numbers in {name!r}"
+    for own, name in texts:
+        require_text(rows, own, name)
+        document = F.when(has_text(F.col(own)), F.struct(own, lists.alias("embedding")))
+        usable, wanted = usable & has_text(F.col(own)), f"text in {name!r} and {wanted}"
+    return Scoring(document, usable, lambda documents: shipped.get().scores(documents), wanted)
 
 
 def _from_columns(rows: DataFrame, parts: Parts, names: dict[str, str]) -> Scoring:
@@ -101,6 +127,8 @@ def _from_judges(rows: DataFrame, parts: Parts, names: dict[str, str]) -> Scorin
 _BY_INPUT = {
     "probabilities": _from_probabilities,
     "text": _from_text,
+    "embedding": _from_embedding,
+    "text and embedding": _from_embedding,
     "columns": _from_columns,
     "judges": _from_judges,
 }
@@ -131,5 +159,6 @@ def require_text(rows: DataFrame, own: str, name: str) -> None:
     if not isinstance(kind, StringType):
         raise PrevsparkError(
             f"The column {name!r} holds {kind.simpleString()}, not text. "
-            f"Name the text with {argument('text')}, or probabilities with {argument('score')}."
+            f"Name the text with {argument('text')}, probabilities with {argument('score')}, or "
+            f"an embedding with {argument('embedding')}."
         )

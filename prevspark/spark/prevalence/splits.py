@@ -18,6 +18,7 @@ from prevspark.exceptions import PrevsparkError, argument, warn
 from prevspark.labels import Classes, tell_the_rest
 from prevspark.readings.scores import ScoreReading
 from prevspark.spark.keys import hashable
+from prevspark.spark.prevalence.embeddings import as_embedding
 from prevspark.spark.prevalence.labelled_rows import has_label
 from prevspark.spark.prevalence.scoring import has_document, require_text
 from prevspark.spark.readings.scores import Scores
@@ -28,7 +29,7 @@ _MOST_LABEL_SPELLINGS = 10_000
 
 @dataclass(frozen=True)
 class Corpus:
-    rows: DataFrame  # `document0` (text or probabilities), `group`, `label` (a class) and `id`
+    rows: DataFrame  # `group`, `label` (a class), `id`, and the documents' columns
     classes: Classes
 
     @classmethod
@@ -39,11 +40,23 @@ class Corpus:
         positive: object,
         reading: ScoreReading | None,
         needs_two_classes: bool = False,
+        has_embedding: bool = False,
     ) -> "Corpus":
-        """`rows` has the `documents` columns, `group` and `label`. Text has no `reading`."""
-        if reading is None:
+        """`rows` has the `documents` columns, `group` and `label`. Text has no `reading`.
+
+        An embedding is the last of the columns.
+        """
+        names, usable = list(documents), has_label()
+        if has_embedding:
+            own = names.pop()
+            rows = rows.withColumn(own, as_embedding(rows, own, documents[own]))
+            usable &= F.size(own) > 0
+        if names and reading is None:
             require_text(rows, "document0", documents["document0"])
-        usable = has_label() & has_document(rows, list(documents))
+        if names:
+            usable &= has_document(rows, names)
+        # Not the embedding beside a text, so that a backtest without it draws the same rows.
+        identifying = [*(names or documents), "group", "label"]
         label = F.when(usable, F.col("label").cast("string"))
         counted = rows.groupBy(label).count().take(_MOST_LABEL_SPELLINGS)
         found = Counter({row[0]: row[1] for row in counted})
@@ -52,7 +65,7 @@ class Corpus:
                 f"The labels have thousands of different values. Check {argument('label')}."
             )
         if left_out := found.pop(None, 0):
-            warn(f"Left out {left_out:,} row(s) with no label, or no text or score.")
+            warn(f"Left out {left_out:,} row(s) with no label, or no text, embedding or score.")
         if not found:
             raise PrevsparkError("No row has both a label and a document. Check the columns.")
         classes = Classes.found_in(found, positive)
@@ -61,9 +74,9 @@ class Corpus:
                 "The protocols shifted and artificial take two classes: use "
                 f"{argument('positive')}."
             )
-        names = [classes.names[number] for number in classes.numbers(list(found))]
+        of_labels = [classes.names[number] for number in classes.numbers(list(found))]
         as_class = F.create_map(
-            *(F.lit(x) for pair in zip(found, names, strict=True) for x in pair)
+            *(F.lit(x) for pair in zip(found, of_labels, strict=True) for x in pair)
         )
         if classes.positive_only:
             tell_the_rest(found, classes.names[1])
@@ -75,13 +88,16 @@ class Corpus:
             if len(classes.names) == 2 and not scores.is_one_number:
                 document = F.when(document.isNotNull(), F.array(1 - document, document))
         rows = rows.withColumn("label", as_class[label])
-        contents = [hashable(rows, name) for name in (*documents, "group", "label")]
+        contents = [hashable(rows, name) for name in identifying]
         if reading is not None:
             # Equal scores are different documents, so they are numbered.
             rows = rows.withColumn("id", F.xxhash64(*contents))
             contents.append(F.row_number().over(Window.partitionBy("id").orderBy("id")))
         rows = rows.withColumn("id", F.xxhash64(*contents))
-        return cls(rows.select("label", document.alias("document0"), "group", "id"), classes)
+        beside = list(documents)[1:] * has_embedding
+        return cls(
+            rows.select("label", document.alias("document0"), *beside, "group", "id"), classes
+        )
 
     @property
     def has_lists(self) -> bool:

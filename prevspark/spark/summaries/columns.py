@@ -6,7 +6,6 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType
 
-from prevspark.prevalence.evaluation import METRICS, SETTING
 from prevspark.spark.columns import numbered, products, select_as
 from prevspark.spark.io.metadata import keys_of
 from prevspark.spark.keys import comparable
@@ -22,6 +21,7 @@ from prevspark.tables.views import (
     COMPARISON,
     ERROR_RATES,
     MISSING,
+    NEEDED,
     PREVALENCE,
 )
 
@@ -33,26 +33,6 @@ MADE_BY = {
     AGREEMENT: "the agreement table from `errors`",
     BACKTEST: "the results from `backtest`",
     BACKTEST_SUMMARY: "the summary from `backtest`",
-}
-_INTERVAL = ["n", "lower", "upper", "status"]
-_NEEDED = {
-    PREVALENCE: ["class", "method", "level", "estimate", *_INTERVAL],
-    ERROR_RATES: ["classifier", "method", "level", "error", *_INTERVAL],
-    COMPARISON: [
-        "reference",
-        "method",
-        "level",
-        "difference",
-        "probability_above_zero",
-        *_INTERVAL[1:],
-    ],
-    ALERTS: [
-        *("class", "before", "after", "probability", "kind", "scope", "status"),
-        *("is_new", "is_withdrawn"),
-    ],
-    AGREEMENT: ["classifiers", "n", "agreement", "dependent"],
-    BACKTEST: [*SETTING, "repeat", "group", "truth", "estimate", *_INTERVAL],
-    BACKTEST_SUMMARY: [*SETTING, "breakdown", "bin", "repeats", "groups", "mae_sd", *METRICS],
 }
 # For totals and ranks. Each is null if the user has dropped it, or the table is older than it.
 _UNCERTAINTY = [
@@ -77,7 +57,7 @@ def selected(results: DataFrame, kind: str, with_curves: bool) -> tuple[DataFram
     keys = {PERIOD: PERIOD} if PERIOD in results.columns and PERIOD not in groups else {}
     keys |= numbered("key", groups)
     present = [name for name in results.columns if name not in groups]
-    names = _NEEDED[kind] + [name for name in _OPTIONAL.get(kind, ()) if name in present]
+    names = NEEDED[kind] + [name for name in _OPTIONAL.get(kind, ()) if name in present]
     if kind == PREVALENCE:
         names += [name for name in _UNCERTAINTY if name in present]
     rows = select_as(results, keys | {name: name for name in names})

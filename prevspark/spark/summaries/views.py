@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from prevspark.exceptions import PrevsparkError
+from prevspark.spark.conversion import Frame, as_frame
 from prevspark.spark.failures import plain_errors
 from prevspark.spark.io.delta import Location, read_lineage, read_table
 from prevspark.spark.io.metadata import metadata_of
@@ -76,12 +77,13 @@ class SparkTable:
 
 
 def view_of(
-    results: DataFrame,
+    results: Frame,
     kinds: Collection[str],
     caller: str,
     lineage: Mapping[str, Any] | None = None,
 ) -> View:
     """A view of a table of one of these kinds. `caller` names the plot or command in messages."""
+    results = as_frame(results)
     rows, kind, keys = _selected(results, kinds, caller)
     most = MOST_BACKTEST_ROWS if kind == BACKTEST else MOST_ROWS
     collected = _largest(rows, kind, most + 1)
@@ -118,11 +120,6 @@ def _selected(
     results: DataFrame, kinds: Collection[str], caller: str, with_curves: bool = False
 ) -> tuple[DataFrame, str, dict[str, str]]:
     wanted = " or ".join(dict.fromkeys(MADE_BY[kind] for kind in kinds))
-    if not hasattr(type(results), "sparkSession"):
-        given = f"{type(results).__module__.partition('.')[0]}.{type(results).__name__}"
-        raise PrevsparkError(
-            f"Give {caller} a Spark DataFrame, not {given.removeprefix('builtins.')}: {wanted}."
-        )
     with plain_errors():
         metadata = metadata_of(results)
         if metadata is None or metadata.kind not in kinds:

@@ -9,7 +9,7 @@ def shown(show, states, monkeypatch):
     """What is printed while the tasks go through these states, a tick for each."""
     ticks = iter([False] * len(states) + [True])
     monkeypatch.setattr(sys, "stderr", screen := io.StringIO())
-    show("Estimating", iter(states).__next__, lambda _: next(ticks))
+    show("Estimating", ((*each, "tasks") for each in states).__next__, lambda _: next(ticks))
     return screen.getvalue()
 
 
@@ -24,6 +24,15 @@ def test_a_terminal_gets_a_bar_for_each_stage_which_is_wiped_at_the_end(monkeypa
 def test_a_log_gets_plain_lines(monkeypatch):
     lines = shown(progress._write_lines, [(0, 0), (1200, 8000)], monkeypatch)
     assert re.fullmatch(r"Estimating... \d+ s\nEstimating... \d+ s, 1,200 of 8,000 tasks\n", lines)
+
+
+def test_a_log_tells_the_time_left_from_the_pace_of_the_running_stage(monkeypatch):
+    monkeypatch.setattr(progress.time, "monotonic", iter(range(0, 999, 15)).__next__)
+    lines = shown(progress._write_lines, [(1, 2), (10, 100), (20, 100)], monkeypatch).splitlines()
+    assert lines[1:] == [
+        "Estimating... 30 s, 10 of 100 tasks",
+        "Estimating... 45 s, 20 of 100 tasks, 02:00 left",
+    ]
 
 
 def test_a_short_step_in_a_log_is_one_line(capsys):

@@ -1,0 +1,54 @@
+"""A logged model as MLflow's `pyfunc`, which gives each row's probabilities without Spark."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from mlflow.models import ModelSignature
+from mlflow.types.schema import Array, ColSpec, DataType, Schema
+
+from prevspark.classifiers.model_format import from_bytes
+from prevspark.classifiers.parts import Parts
+from prevspark.classifiers.scorer import usable_scores
+from prevspark.exceptions import PrevsparkError
+from prevspark.prevalence.scores import probabilities_from_scores
+
+_TEXT, _EMBEDDING = pa.large_string(), pa.list_(pa.float64())
+_INPUTS = {"text": [_TEXT], "embedding": [_EMBEDDING], "text and embedding": [_TEXT, _EMBEDDING]}
+
+
+def signature_of(parts: Parts) -> ModelSignature:
+    """Unity Catalog registers no model without one."""
+    kinds = _INPUTS.get(parts.scorer.reads, [_TEXT] * len(parts.columns))
+    inputs = [
+        ColSpec(DataType.string if kind == _TEXT else Array(DataType.double), name)
+        for name, kind in zip(parts.columns, kinds, strict=True)
+    ]
+    outputs = [ColSpec(DataType.double, name) for name in parts.classes.names]
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]))
+
+
+class Predictor:
+    def __init__(self, path: str) -> None:
+        self._parts = from_bytes(Path(path).read_bytes(), path, allow_pickle=False)
+
+    def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        parts = self._parts
+        if parts.scorer.reads not in _INPUTS:
+            raise PrevsparkError(
+                "This model describes a classifier of your own, and predicts nothing itself. "
+                "Load it with prevspark.load_model."
+            )
+        columns = [
+            pa.array(model_input[name], kind, from_pandas=True)
+            for name, kind in zip(parts.columns, _INPUTS[parts.scorer.reads], strict=True)
+        ]
+        documents = (
+            pa.StructArray.from_arrays(columns, parts.columns) if columns[1:] else columns[0]
+        )
+        usable, scores = usable_scores(documents, parts.scorer.scores, columns[0].is_valid())
+        found = np.full((len(usable), len(parts.classes.names)), np.nan)
+        found[usable] = probabilities_from_scores(scores)
+        return pd.DataFrame(found, model_input.index, list(parts.classes.names))

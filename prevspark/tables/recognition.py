@@ -1,0 +1,90 @@
+"""Knowing a result table by its columns, because pandas and Polars do not keep its metadata."""
+
+import json
+import re
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prevspark.exceptions import PrevsparkError, listing
+from prevspark.tables import backtest, comparison, counts, prevalence, views
+from prevspark.tables.groups.rollup import DEPTH
+from prevspark.tables.metadata import TableMetadata
+from prevspark.tables.periods import PERIOD
+from prevspark.tables.schema import ARROW_TYPES
+from prevspark.tables.trend.columns import ALERT, ALERT_COLUMNS
+from prevspark.tables.votes.rows import AGREEMENT_COLUMNS, ERROR_RATES
+
+# A backtest's results have all that a prevalence table needs, so they are tried before it.
+_TYPES = {
+    views.BACKTEST: backtest.RESULTS,
+    views.BACKTEST_SUMMARY: backtest.SUMMARY,
+    views.COMPARISON: comparison.COLUMNS,
+    views.ERROR_RATES: ERROR_RATES.columns,
+    views.PREVALENCE: prevalence.COLUMNS | {ALERT: "string", DEPTH: "bigint"},
+    views.ALERTS: ALERT_COLUMNS,
+    views.AGREEMENT: AGREEMENT_COLUMNS,
+    counts.KIND: counts.COLUMNS | {"model": "string", "weight_column": "string"},
+}
+_ROW_NUMBERS = re.compile(r"index|Unnamed: 0|__index_level_0__")
+_TELL_ROWS_APART = (PERIOD, DEPTH, "classifier", "reference", "class", "method", "level")
+
+
+def recognised(table: pa.Table) -> tuple[pa.Table, TableMetadata | None]:
+    """A result table with its own columns' types restored. Any other stays as it is."""
+    names = table.column_names
+    needs = views.NEEDED | {counts.KIND: list(_TYPES[counts.KIND])}
+    kind = next((kind for kind in _TYPES if set(needs[kind]) <= set(names)), None)
+    if kind is None:
+        return table, None
+    types = _TYPES[kind]
+    first_own = min(names.index(name) for name in types if name in names)
+    keys = [name for name in names[:first_own] if not _ROW_NUMBERS.fullmatch(name)]
+    # A stored table starts with its period. In a trend's tables, that may be the time itself.
+    if keys[:1] == [PERIOD] and not (kind == views.ALERTS or ALERT in names):
+        keys = keys[1:]
+    table = pa.table(
+        [_typed(table, name, types[name]) if name in types else table[name] for name in names],
+        names=names,
+    )
+    if kind in (views.PREVALENCE, views.ERROR_RATES):
+        _require_distinct_rows(table, keys)
+    is_weighted = (
+        "total_weight" in names
+        and pc.any(pc.not_equal(table["total_weight"], table["n"].cast(pa.float64()))).as_py()
+    )
+    lineage = {"options": {"weight": "total_weight"}} if is_weighted else {}
+    own = [name for name in names if name in types]
+    return table, TableMetadata(kind, keys if "backtest" not in kind else [], lineage, own)
+
+
+def _typed(table: pa.Table, name: str, type_name: str) -> Any:
+    """A column of nulls has lost its type, and through a CSV file a list has become JSON."""
+    values, kind = table[name], ARROW_TYPES[type_name]
+    if values.null_count == len(values):
+        return pa.nulls(len(values), kind)
+    try:
+        if pa.types.is_list(kind) and pa.types.is_string(values.type):
+            return pa.array([text and json.loads(text) for text in values.to_pylist()], kind)
+        if pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, values)
+        return values.cast(kind)
+    except (pa.ArrowException, ValueError) as error:
+        raise PrevsparkError(
+            f"This has the columns of one of prevspark's tables, but {name!r} holds {values.type} "
+            f"where that has {type_name}. Give the table as it was returned."
+        ) from error
+
+
+def _require_distinct_rows(table: pa.Table, keys: list[str]) -> None:
+    names = [
+        name for name in dict.fromkeys([*keys, *_TELL_ROWS_APART]) if name in table.column_names
+    ]
+    if any(pa.types.is_nested(table[name].type) for name in names):
+        return
+    if len(table.group_by(names).aggregate([])) < len(table):
+        raise PrevsparkError(
+            f"Some rows of this result table are equal in {listing(names)}, so they cannot be told "
+            "apart. Keep all of its group columns, and keep them in front."
+        )

@@ -1,0 +1,138 @@
+import json
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import prevspark
+from prevspark import PrevsparkError, PrevsparkWarning, progress
+from prevspark.classifiers.embeddings import encoder as encoders
+from prevspark.classifiers.embeddings.encoder import Encoder
+from prevspark.classifiers.embeddings.encoder_files import EncoderFiles
+from prevspark.cli.main import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning")
+NAME = "sentence-transformers/all-MiniLM-L6-v2"
+TASK = {"text": "text", "label": "label", "positive": "positive"}
+
+
+@pytest.fixture(scope="module")
+def tiny(reviews, tmp_path_factory):
+    """A folder with a small random transformer, as `save_pretrained` leaves it."""
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder = tmp_path_factory.mktemp("tiny")
+    words = sorted(set(re.findall(r"\w+", " ".join(reviews["text"]).lower())))
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    BertTokenizer({word: at for at, word in enumerate(vocabulary)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "max_position_embeddings": 16}
+    layers = {"num_hidden_layers": 1, "num_attention_heads": 1}
+    BertModel(BertConfig(vocab_size=len(vocabulary), **sizes, **layers)).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def fitted(spark, reviews, tiny):
+    with pytest.warns(PrevsparkWarning, match=r"first 16 tokens.* of the 300 labelled texts"):
+        return prevspark.fit(reviews[:300], encoder=tiny, **TASK)
+
+
+def probabilities(rows, model, **columns):
+    found = prevspark.score(rows.rename_axis("id"), model, keep="id", **columns).toPandas()
+    return found.sort_values("id")["probability"].to_numpy()
+
+
+def test_it_gives_what_the_librarys_own_embeddings_give_as_a_column(reviews, tiny, fitted):
+    from sentence_transformers import SentenceTransformer
+
+    rows = pd.concat([reviews[:2500], reviews[:50]], ignore_index=True)  # in several tasks
+    rows["vector"] = list(SentenceTransformer(str(tiny)).encode(rows["text"].tolist()))
+    rows.loc[[400, 401], "text"] = None, " "
+    by_hand = prevspark.fit(rows[:300], embedding="vector", **TASK)
+    expected = probabilities(rows, by_hand)
+    assert np.isnan(expected).sum() == 2
+    assert probabilities(rows, fitted) == pytest.approx(expected, abs=1e-3, nan_ok=True)
+    assert fitted.classifier == "default+encoder"
+
+
+def test_a_name_is_pinned_to_its_commit_and_progress_counts_every_text():
+    encoder = Encoder.named(NAME)
+    assert re.fullmatch("[0-9a-f]{40}", encoder.files.revision)
+    assert Encoder.named(f"{NAME}@{encoder.files.revision}") == encoder
+    assert not [*encoder.files.folder().rglob("*.py"), *encoder.files.folder().rglob("*.bin")]
+    texts = [b"I loved it", b"The train leaves at six", b"It was wonderful", b"I loved it", b"\xff"]
+    progress.expect(6)
+    vectors = encoder.embed(pa.array(texts).view(pa.string()))
+    assert progress.embedded() == (5, 6)
+    progress.expect(0)
+    similar = vectors @ vectors[0]
+    assert similar[3] == pytest.approx(1) and similar[2] > similar[1] + 0.3  # noqa: PT018
+    with pytest.raises(PrevsparkError, match="are not those of the encoder"):
+        replace(encoder.files, digest="other").folder()
+
+
+def test_a_model_moves_with_a_copy_of_its_encoder_and_not_with_another(
+    spark, reviews, tiny, tmp_path
+):
+    first, second = tmp_path / "first", tmp_path / "second"
+    shutil.copytree(tiny, first)
+    (first / "notes.txt").write_text("so that no worker has it loaded")
+    reviews[:400].to_csv(tmp_path / "rows.csv", index=False)
+    given = [f"--input={tmp_path}/rows.csv", f"--model={tmp_path}/model"]
+    main(["fit", *given, "--text=text", "--label=label", f"--encoder={first}"])
+    first.rename(second)
+    estimate = ["estimate", *given, "--method=pcc,readme", f"--output={tmp_path}/shares"]
+    with pytest.raises(SystemExit, match=r"cannot get the encoder .*no folder.*option `encoder`"):
+        main(estimate)
+    with pytest.raises(SystemExit, match="are not those of the encoder"):
+        main([*estimate, f"--encoder={tiny}"])
+    main([*estimate, f"--encoder={second}"])
+    [found] = (
+        prevspark.read_source(spark, f"{tmp_path}/shares").select("model", "n").distinct().collect()
+    )
+    assert tuple(found) == (prevspark.load_model(tmp_path / "model").fingerprint, 400)
+
+
+@pytest.mark.parametrize("named_in", ["config.json", "modules.json"])
+def test_an_encoders_own_code_is_not_run(tiny, tmp_path, named_in):
+    folder, mark = shutil.copytree(tiny, tmp_path / "with code"), tmp_path / "ran"
+    (folder / "own.py").write_text(f"open({str(mark)!r}, 'w').close()\nclass Own: ...\n")
+    settings = json.loads((folder / "config.json").read_text())
+    settings |= {"model_type": "own", "auto_map": {"AutoConfig": "own.Own", "AutoModel": "own.Own"}}
+    modules = [{"idx": 0, "name": "0", "path": "", "type": "own.Own"}]
+    (folder / named_in).write_text(json.dumps(settings if named_in == "config.json" else modules))
+    with pytest.raises(PrevsparkError, match="brings its own code"):
+        Encoder.named(str(folder)).embed(pa.array(["text"]))
+    assert not mark.exists()
+
+
+def test_pickled_weights_and_unknown_names_are_refused(tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "pickled")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    with pytest.raises(PrevsparkError, match="no weights as safetensors"):
+        Encoder.named(str(folder))
+    with pytest.raises(PrevsparkError, match="is no folder here, and Hugging Face did not give it"):
+        Encoder.named(str(tmp_path / "not" / "there"))
+
+
+def test_a_process_loads_it_once(tiny, monkeypatch):
+    encoder, asked = Encoder.named(str(tiny)), []
+    encoders._loaded.clear()
+    monkeypatch.setattr(EncoderFiles, "folder", lambda _: asked.append(1) or Path(tiny))
+    for text in ("one", "two"):
+        replace(encoder).embed(pa.array([text]))
+    assert asked == [1]
+
+
+def test_a_backtest_takes_it(reviews, tiny):
+    small = {"train_size": 100, "repeats": 1, "test_groups": 2, "method": "pcc"}
+    tested = prevspark.backtest(reviews, group="hotel", encoder=os.fspath(tiny), **TASK, **small)
+    assert tested.results.where("classifier = 'default+encoder' AND method = 'pcc'").count() == 2
