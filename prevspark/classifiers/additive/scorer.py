@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from prevspark.arrays import Bools, Floats, Ints
 from prevspark.classifiers.additive.workspace import feature_table, no_words, scratches
-from prevspark.classifiers.kernel.additive import NGRAMS, Table, score_additive
+from prevspark.classifiers.kernel.additive import NGRAMS, READ_AHEAD, Table, score_additive
 from prevspark.classifiers.kernel.key_table import KeyTable, key_table
 from prevspark.classifiers.kernel.texts import texts_of
 from prevspark.classifiers.linear import LinearScorer
@@ -31,7 +31,7 @@ class AdditiveScorer(LinearScorer):
     def scores(self, documents: pa.Array) -> Floats:
         texts, alphabet = texts_of(documents), self.vocabulary.alphabet
         tables, (scratch, spelling) = self._take(), scratches(*[texts.longest] * 2)
-        found = np.empty(len(scratch.keys) + len(spelling.keys), np.uint64)
+        found = np.empty(len(scratch.keys) + len(spelling.keys) + READ_AHEAD, np.uint64)
         sums = np.empty((len(documents), len(self.coefficients.bias)))
         terms, ngrams, words = tables
         while not score_additive(

@@ -32,6 +32,7 @@ MOST_REPEATS = 255  # a feature's value grows with 1 + the log of its count, up 
 # An entry's cells of 8 bytes: its key; its mark; its squared length; and then its sum for each
 # output. Each of the last is two floats, for the word or phrase itself and for its n-grams.
 KEY, MARK, SQUARES, SUMS = range(4)
+READ_AHEAD = 3
 
 _DAMPED = np.append(0, 1 + np.log(np.minimum(np.arange(1.0, MOST_REPEATS + 2), MOST_REPEATS)))
 # By its number, from 1: what an occurrence adds to a square, and to a value.
@@ -143,7 +144,7 @@ def score_additive(
 ) -> bool:
     """Fill `sums` with each document's two blocks of features, at unit length, times the weights.
 
-    `found` is working space, as long as the keys of `scratch` and of `spelling` together.
+    `found` is working space, for the keys of `scratch` and of `spelling`, and `READ_AHEAD` more.
     Returns False at once if a document has more distinct words than there is room for.
     """
     keys, (cells, _, width, shift, _, used) = scratch.keys, words
@@ -219,8 +220,10 @@ def _sums(
     base, count, column = used[0], uint64(after - first), uint64(2 * (SUMS + output))
     used[0] += count
     sums = no_sums()
+    # Entries are read ahead, so that no mark's address waits for the marks stored before it.
+    ahead = found[uint64(first)], found[uint64(first + 1)], found[uint64(first + 2)]
     for at in range(first, after):
-        entry = found[uint64(at)]
+        entry, ahead = ahead[0], (ahead[1], ahead[2], found[uint64(at + READ_AHEAD)])
         is_found, mark = cells[entry] == keys[uint64(at)], cells[entry + uint64(MARK)]
         before = zero_unless(mark - base < count, mark - base)  # a mark below `base` wraps around
         cells[entry + uint64(MARK)] = base + before + uint64(is_found)
