@@ -155,8 +155,7 @@ def read_audit(
     if is_input and inclusion is not None:
         _require_whole_collection(documents, inclusion)
     weights = collected["weight"].to_numpy()
-    reads = parts.scorer.reads
-    texts = columns if reads in ("text", "columns") else columns[: reads == "text and embedding"]
+    texts = [] if parts.scorer.reads in ("probabilities", "judges") else columns
     suspect = _hold_against_input(
         documents,
         source,
@@ -293,17 +292,20 @@ def _require_whole_collection(documents: DataFrame, inclusion: Floats) -> None:
 def _out_of_fold(parts: Parts, collected: pa.Table, scores: Floats, labels: Ints) -> Floats:
     """A row that the model was trained on gets the score that it had while it was held out."""
     known = parts.labelled
-    if parts.text_digests is None:
-        if not isinstance(parts.scorer, GivenScores | RegisteredScorer) and len(known.labels):
-            _warn_if_too_good(log_losses(scores, labels), log_losses(known.scores, known.labels))
-        return scores
-    place = pd.Index(parts.text_digests).get_indexer(collected["digest"].to_numpy())
-    if trained := int((place >= 0).sum()):
-        warn(
-            f"The model was trained on {trained:,} row(s) of the audit. Their scores from "
-            "cross-validation are used."
-        )
-    return np.where(place[:, None] >= 0, known.scores[place], scores)
+    if parts.text_digests is not None:
+        place = pd.Index(parts.text_digests).get_indexer(collected["digest"].to_numpy())
+        if trained := int((place >= 0).sum()):
+            warn(
+                f"The model was trained on {trained:,} row(s) of the audit. Their scores from "
+                "cross-validation are used."
+            )
+        scores = np.where(place[:, None] >= 0, known.scores[place], scores)
+    # A document that was embedded twice need not have the same numbers both times.
+    may_be_missed = parts.text_digests is None or parts.scorer.reads == "embedding"
+    was_trained = not isinstance(parts.scorer, GivenScores | RegisteredScorer)
+    if may_be_missed and was_trained and len(known.labels):
+        _warn_if_too_good(log_losses(scores, labels), log_losses(known.scores, known.labels))
+    return scores
 
 
 def _warn_if_too_good(in_audit: Floats, out_of_fold: Floats) -> None:
@@ -311,6 +313,6 @@ def _warn_if_too_good(in_audit: Floats, out_of_fold: Floats) -> None:
     if in_audit.mean() < out_of_fold.mean() - 3 * noise:
         warn(
             "The model does better on the audit than it did in cross-validation, and it has no "
-            "record of its training texts. If it was trained on the audit's rows, the intervals "
-            "are too narrow: fit it again, so that those rows are recognised."
+            "record of those rows. If it was trained on them, the intervals are too narrow: fit it "
+            "again on the rows as the audit has them, so that they are recognised."
         )

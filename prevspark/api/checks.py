@@ -26,8 +26,8 @@ def require_choice(name: str, value: str, choices: Collection[str]) -> str:
 
 def require_choices(name: str, values: str | Sequence[str], choices: Collection[str]) -> list[str]:
     """One or more, as a list or separated by commas. Repeats are dropped."""
-    parts = values.split(",") if isinstance(values, str) else list(values) or [""]
-    return list(dict.fromkeys(require_choice(name, part.strip(), choices) for part in parts))
+    parts = values.split(",") if isinstance(values, str) else several(values)
+    return list(dict.fromkeys(require_choice(name, str(part).strip(), choices) for part in parts))
 
 
 def require_count(name: str, value: int, most: int = 10**9) -> int:

@@ -61,5 +61,5 @@ def _require_served(name: str, parts: Parts, audited: bool) -> None:
         )
     if needs_word_profiles([name]) and parts.word_profiles is None:
         raise PrevsparkError(
-            f"`{name}` reads the words, so it needs a built-in classifier of text alone."
+            f"`{name}` reads the words, so it needs a built-in classifier and no embedding column."
         )

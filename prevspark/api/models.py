@@ -30,6 +30,7 @@ from prevspark.prevalence.scores import LabelledScores
 from prevspark.readings.matching import in_class_order
 from prevspark.readings.scores import ScoreClasses, ScoreReading
 from prevspark.spark.columns import ColumnNames, as_list, numbered, select_as
+from prevspark.spark.frames import any_rows
 from prevspark.spark.io.model_store import load_model
 from prevspark.spark.prevalence.scoring import has_document
 from prevspark.spark.readings.confidences import refuse_unless_described
@@ -98,17 +99,17 @@ def model_and_columns(documents: DataFrame, given: ModelArguments) -> tuple[Mode
 
     parts = model._parts
     reads_scores = parts.scorer.reads == "probabilities"
-    read = parts.scorer.reads.replace("columns", "text")
+    read = "embedding" if "embedding" in parts.scorer.reads else "text"
     if reads_scores and text is not None:
         raise PrevsparkError(
             f"This model was fitted on scores and cannot read text. Use {argument('score')}."
         )
     if not reads_scores and score is not None:
         raise PrevsparkError(
-            f"This model reads {read}, not scores. Use {argument(read.split()[0])}, or fit with "
+            f"This model reads {read}, not scores. Use {argument(read)}, or fit with "
             f"{argument('score')}."
         )
-    if "embedding" in read:
+    if read == "embedding":
         require_no_reading(given.reading)
         return model, embedding_columns(parts, as_list(text), given.embedding)
     columns = as_list(text) or as_list(score) or list(parts.columns)
@@ -225,7 +226,7 @@ def _registered_parts(documents: DataFrame, given: ModelArguments) -> Parts:
     other = pipeline_columns(classifier, documents, texts)[0]
     names = numbered("document", texts + other)
     rows = select_as(documents, names)
-    some = rows.where(has_document(rows, list(names)[: len(texts)])).take(_ROWS_TO_TRY)
+    some = any_rows(rows.where(has_document(rows, list(names)[: len(texts)])), _ROWS_TO_TRY)
     if not some:
         raise PrevsparkError(f"No row has text in {listing(texts)}. Check the input.")
     outputs = classifier.outputs(pd.DataFrame.from_records(some, columns=texts + other))

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_float_dtype, is_numeric_dtype
 
-from prevspark.arrays import Floats
+from prevspark.arrays import Bools, Floats
 from prevspark.classifiers.pipeline import named_inputs
 from prevspark.classifiers.scorer import SavedScorer, Stored, require_consent
-from prevspark.exceptions import PrevsparkError, argument, listing
+from prevspark.exceptions import PrevsparkError, argument, listing, warn
 from prevspark.labels import Classes, label_key, label_text
 from prevspark.prevalence.scores import scores_from_probabilities
 from prevspark.readings import matching
@@ -60,7 +60,7 @@ class RegisteredClassifier:
             rows = rows.set_axis(names, axis=1)
         try:
             if not hasattr(model, "predict_proba"):
-                found = pd.DataFrame(model.predict(rows))
+                found = _as_columns(pd.DataFrame(model.predict(rows)))
             else:
                 inputs = rows.iloc[:, 0] if named_inputs(model) is None else rows[names or [*rows]]
                 columns = [label_text(name) for name in model.classes_]
@@ -119,16 +119,32 @@ class RegisteredScorer(SavedScorer):
         numbers, said = _numbers_and_words(outputs)
         names, is_unnamed = [*map(str, numbers)], isinstance(outputs.columns, pd.RangeIndex)
         if said is not None:
+            if said.nunique() < 2 and not (labels or stated.classes):
+                raise PrevsparkError(
+                    f"The registered classifier said {said.iloc[0]!r} of all {len(said):,} rows "
+                    f"that it was tried on. List its labels with {argument('score_classes')}."
+                )
             known = {"has_numbers": bool(names), "is_complete": False}
             reading = matching.of_words(stated, _SOURCE, Counter(said), classes, labels, **known)
         elif len(names) == 1:
             classes.require_known_positive("A single probability")
             reading = ScoreReading()
+            if not is_unnamed and matching.names_another_class(names[0], classes):
+                warn(
+                    f"By its name, {names[0]!r} is not for {classes.names[1]!r}, and it is read as "
+                    f"that. Check {argument('positive')}."
+                )
         elif is_unnamed:
             reading = matching.of_list(stated, _SOURCE, len(names), classes, labels)
         else:
             reading = matching.of_columns(stated, names, classes, labels)
         scorer = cls(classifier, reading, classes)
+        if said is not None and names and scorer._is_unsure(numbers.to_numpy(float)).any():
+            raise PrevsparkError(
+                f"The registered classifier's {names[0]!r} goes down to "
+                f"{numbers.min().iloc[0]:.2g}, so it is not the confidence in its most probable "
+                f"class. {_WAY_OUT.format(argument('score'))}"
+            )
         if said is None and np.isnan(scorer.scores_of(outputs)[:, 0]).mean() > 0.5:
             raise PrevsparkError(
                 f"The registered classifier gives numbers such as {numbers.iloc[0].tolist()}, "
@@ -164,12 +180,16 @@ class RegisteredScorer(SavedScorer):
             is_said = said.map(word_key).to_numpy(object)[:, None] == np.array(words, object)
             sure = values if values.size else np.ones((len(said), 1))
             values = np.where(is_said, sure, (1 - sure) / (len(words) - 1))
-            values[~is_said.any(axis=1)] = np.nan
+            values[~is_said.any(axis=1) | self._is_unsure(sure)] = np.nan
         elif not self.reading.classes:
             values = np.hstack([1 - values, values])
         totals = values.sum(axis=1, keepdims=True)
         is_valid = (values >= 0).all(axis=1, keepdims=True) & (abs(totals - 1) <= SUM_TOLERANCE)
         return values / np.where(is_valid, totals, np.nan)
+
+    def _is_unsure(self, confidences: Floats) -> Bools:
+        """The most probable of K classes has at least 1/K."""
+        return confidences[:, 0] < 1 / len(self.reading.words) - SUM_TOLERANCE
 
     def stored(self) -> Stored:
         header = {"format": 2, "scorer": "registered", "reading": self.reading.stored()}
@@ -182,6 +202,16 @@ class RegisteredScorer(SavedScorer):
 
     def open(self, source: str, allow_pickle: bool) -> None:
         require_consent(source, "holds a classifier from MLflow", allow_pickle)
+
+
+def _as_columns(outputs: pd.DataFrame) -> pd.DataFrame:
+    """A column for each class, from a list in each row of numbers or of `label` and `score`."""
+    if outputs.shape[1] == 1 and isinstance(outputs.iloc[0, 0], list | np.ndarray):
+        outputs = pd.DataFrame(list(map(list, outputs.iloc[:, 0])))
+    if isinstance(outputs.iloc[0, 0], dict):
+        rows = ({each["label"]: each["score"] for each in row} for row in outputs.to_numpy())
+        return pd.DataFrame(rows).sort_index(axis=1)
+    return outputs
 
 
 def _numbers_and_words(outputs: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series | None]:

@@ -24,9 +24,9 @@ INPUT = Option(
 )
 OUTPUT = Option("output", "TABLE", "Delta path, or catalog table", location, required=True)
 WHERE = Option("where", "SQL", "use only the input rows that meet this Spark SQL condition")
-ENCODING = Option("encoding", "NAME", "of text files, such as cp1252, if it is not to be detected")
+ENCODING = Option("encoding", "NAME", "encoding of text files, such as cp1252; by default detected")
 LEVEL = Option("level", "P", "probability that an interval holds the truth", fraction, 0.9)
-SEED = Option("seed", "N", "seed of all that is random", whole, 0)
+SEED = Option("seed", "N", "seed for all random choices", whole, 0)
 SCORE_SCALE = Option(
     "score-scale", "KIND", "what the scores are", choices=("probability", "logit", "log", "percent")
 )

@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             raise
         raise SystemExit(f"prevspark: error: {error}") from None
     except KeyboardInterrupt:
-        raise SystemExit("prevspark: interrupted. Every table is whole.") from None
+        raise SystemExit("prevspark: interrupted. No table was left half written.") from None
 
 
 def _run(argv: Sequence[str]) -> None:
@@ -60,7 +60,7 @@ def _run(argv: Sequence[str]) -> None:
         names = [f"--{option.name}" for option in command.options]
         hint = suggestion(unknown[0].partition("=")[0], names)
         raise PrevsparkError(f"{command.name} does not take {' '.join(unknown)!r}.{hint}")
-    atexit.register(gc.freeze)  # collecting all that was imported would take a fifth of a second
+    atexit.register(_skip_last_collection)
     values = read_options(command, vars(flags), known)
     try:
         from prevspark.spark.failures import plain_errors
@@ -71,6 +71,12 @@ def _run(argv: Sequence[str]) -> None:
         ) from error
     with stopping_sail(), plain_errors():
         command.run(values)
+
+
+def _skip_last_collection() -> None:
+    """It would take a fifth of a second. PyTorch, though, would list what is left as leaks."""
+    if "torch" not in sys.modules:
+        gc.freeze()
 
 
 def _with_negative_values(argv: Sequence[str]) -> list[str]:

@@ -48,11 +48,18 @@ GROUP = Option("group", "COLS", "columns that say which group a row is in", many
 TRAIN_PRIOR = Option(
     "train-prior", "P", "positive share under which your own classifier was trained", fraction
 )
-CLASSIFIER = Option("classifier", "NAME", "for text", default="default", choices=CLASSIFIER_NAMES)
-METHOD = Option(
-    "method", "NAMES", "one or several", default=("hierarchical",), many=True, choices=METHODS
+CLASSIFIER = Option(
+    "classifier", "NAME", "classifier of the words", default="default", choices=CLASSIFIER_NAMES
 )
-LEVELS = replace(LEVEL, default=(0.9,), many=True)
+METHOD = Option(
+    "method",
+    "NAMES",
+    "one or several estimators",
+    default=("hierarchical",),
+    many=True,
+    choices=METHODS,
+)
+LEVELS = replace(LEVEL, metavar="PS", default=(0.9,), many=True)
 WEIGHT = Option("weight", "COL", "column of weights, such as views")
 SHIFT = Option(
     "shift",

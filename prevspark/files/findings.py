@@ -22,7 +22,7 @@ class Fault(Exception):
     of_encoding: bool = False
 
     def error(self, file: str) -> PrevsparkError:
-        way_out = f" Mend it, or set {argument('encoding')}." if self.of_encoding else ""
+        way_out = f" Correct the file, or set {argument('encoding')}." if self.of_encoding else ""
         return PrevsparkError(f"{file!r}, line {self.line}: {self.problem}{way_out}")
 
 

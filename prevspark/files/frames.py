@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import pandas as pd
@@ -20,7 +21,8 @@ def arrow_of(given: Any) -> pa.Table | None:
     if isinstance(given, pd.DataFrame):
         names, columns = _of_pandas(given)
     elif hasattr(given, "__arrow_c_stream__") and hasattr(given, "schema"):
-        table = pa.RecordBatchReader._import_from_c_capsule(given.__arrow_c_stream__()).read_all()
+        stream = _without_polars_own_types(given).__arrow_c_stream__()
+        table = pa.RecordBatchReader._import_from_c_capsule(stream).read_all()
         names, columns = table.column_names, table.columns
     else:
         return None
@@ -29,6 +31,17 @@ def arrow_of(given: Any) -> pa.Table | None:
     if not names:
         raise PrevsparkError("The table has no columns. Check how it was made.")
     return pa.table(list(map(_plain, names, columns)), names=names)
+
+
+def _without_polars_own_types(given: Any) -> Any:
+    """Arrow has no 128-bit integers, and would get the addresses of Python objects."""
+    if type(given).__module__.partition(".")[0] != "polars":
+        return given
+    own = [each for each in given if str(each.dtype) in ("Int128", "UInt128", "Object")]
+    texts = ([v if v is None else str(v) for v in each.to_list()] for each in own)
+    return given.with_columns(
+        type(each)(each.name, values, dtype=str) for each, values in zip(own, texts, strict=True)
+    )
 
 
 def _of_pandas(frame: pd.DataFrame) -> tuple[list[str], list[Any]]:
@@ -41,6 +54,10 @@ def _of_pandas(frame: pd.DataFrame) -> tuple[list[str], list[Any]]:
 def _of_series(name: str, values: pd.Series) -> Any:
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
+    if values.dtype == object and pd.api.types.infer_dtype(values) == "date":
+        with suppress(*_UNCONVERTIBLE):  # Arrow would cut a time that comes after a date to its day
+            if any(isinstance(each, datetime) for each in values.dropna()):
+                values = pd.to_datetime(values)
     with suppress(*_UNCONVERTIBLE):
         found = pa.array(values, from_pandas=True)
         kind = found.type.value_type if types.is_dictionary(found.type) else found.type

@@ -58,7 +58,7 @@ def _objects(text: str, first_line: int, found: Findings) -> Rows:
 
 def _cells(pairs: Any, line: int, found: Findings) -> dict[str, str]:
     if not isinstance(pairs, tuple):
-        raise Fault(line, 'a row must be a JSON object, such as {"text": "..."}. Mend it.')
+        raise Fault(line, 'a row must be a JSON object, such as {"text": "..."}. Correct it.')
     cells, taken = {}, set()
     for key, value in pairs:
         if (name := tidy(key) or "_c0").casefold() in taken:

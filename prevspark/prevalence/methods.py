@@ -63,7 +63,7 @@ METHODS = {
 }
 
 STATUS_CODES = {
-    "rows_left_out": "Some rows had no usable text, score or weight. n_left_out counts them.",
+    "rows_left_out": "Some rows had no usable document or weight. n_left_out counts them.",
     "no_documents": "No row of the group was usable, so there is no estimate.",
     "grid_edge": "The estimate is at the end of the grid, 0.001 or 0.999. The share may be beyond.",
     "clipped": "The adjusted share fell outside 0 to 1, and was moved to the nearest possible one.",
@@ -88,7 +88,7 @@ STATUS_CODES = {
     "uninformative": "As far as the labels show, the classifier adds nothing for this class.",
     "few_labels": "Fewer than 20 labelled documents are in this class, or outside it.",
     "uncalibrated": "There are no labelled scores, so the scores are taken as nearly calibrated.",
-    "not_converged": "The search for the group's most probable shares did not settle.",
+    "not_converged": "The fit of the group's shares, or of the audit, did not converge.",
     "few_audit_labels": "The group has fewer than 10 audit labels, in effect. Label more in it.",
     "rare_in_audit": "The audit has fewer than 10 rows of the class, or of the others, so the "
     "interval may be too narrow. Top it up with `sample`.",

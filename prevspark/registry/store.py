@@ -23,6 +23,7 @@ from prevspark.exceptions import PrevsparkError
 from prevspark.version import __version__
 
 _FILE = "prevspark.model"
+_ALIAS = re.compile(r"(?!latest$|v\d+$)[\w-]+", re.ASCII | re.IGNORECASE)
 _NEW_VERSION = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+))?")
 
 
@@ -57,6 +58,11 @@ def log_model(
         raise PrevsparkError(f"log_model takes what `fit` returned, not a {type(model).__name__}.")
     if alias and not name:
         raise PrevsparkError("An alias belongs to a registered model. Give `name` too.")
+    if alias and not _ALIAS.fullmatch(alias):  # MLflow would say so only after registering
+        raise PrevsparkError(
+            f"MLflow does not take the alias {alias!r}. Use letters, digits, - and _, but not "
+            "'latest' or a version such as 'v1'."
+        )
     parts = model._parts
     with _mlflow("log the model") as mlflow, tempfile.TemporaryDirectory() as folder:
         from prevspark.registry.serving import signature_of
@@ -95,6 +101,10 @@ def name_and_alias(uri: str) -> dict[str, Any]:
 
 def fetch(uri: str, allow_pickle: bool) -> bytes | RegisteredClassifier:
     """The bytes of a prevspark model, or another classifier. None of its code has run yet."""
+    if re.fullmatch(
+        r"models:/(?!m-[0-9a-f]{32}$)[^/@]+", uri
+    ):  # the exception is a logged model's id
+        raise PrevsparkError(f"Say which version: {uri}@ALIAS, {uri}/VERSION or {uri}/latest.")
     with _mlflow(f"give {uri!r}") as mlflow, tempfile.TemporaryDirectory() as folder:
         found = Path(mlflow.artifacts.download_artifacts(uri, dst_path=folder))
         if found.is_file():

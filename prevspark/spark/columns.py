@@ -18,6 +18,8 @@ SPACES = r"\s\p{Z}\x85"
 
 
 def as_list(names: ColumnNames) -> list[str]:
+    if isinstance(names, int):
+        raise PrevsparkError(f"Name a column as text, such as '{names}', and not as a number.")
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 

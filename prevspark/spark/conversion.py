@@ -42,7 +42,8 @@ def as_frame(given: Frame, beside: DataFrame | None = None) -> DataFrame:
         if not is_local_engine(spark) or table.nbytes < _MOST_BYTES_IN_A_PLAN:
             return from_arrow(spark, table, notes)
         rows = in_session_zone(spark.stored(table))
-        return rows.select(*(column(n).alias(n, metadata=notes.get(n, {})) for n in rows.columns))
+        pairs = zip(map(column, rows.columns), table.column_names, strict=True)
+        return rows.select(*(own.alias(name, metadata=notes.get(name, {})) for own, name in pairs))
 
 
 def optional_frame(given: Frame | None, beside: DataFrame) -> DataFrame | None:

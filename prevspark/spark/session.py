@@ -191,7 +191,7 @@ def maven_mirror(settings: Path) -> str | None:
     try:
         mirrors = ElementTree.parse(settings).findall("{*}mirrors/{*}mirror")
     except ElementTree.ParseError as error:
-        raise PrevsparkError(f"{settings} is not valid XML ({error}). Mend it.") from error
+        raise PrevsparkError(f"{settings} is not valid XML ({error}). Correct it.") from error
     for mirror in mirrors:
         mirrored = {name.strip() for name in mirror.findtext("{*}mirrorOf", "").split(",")}
         if mirrored & {"central", "*", "external:*"} and "!central" not in mirrored:

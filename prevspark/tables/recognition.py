@@ -22,11 +22,12 @@ _TYPES = {
     views.BACKTEST_SUMMARY: backtest.SUMMARY,
     views.COMPARISON: comparison.COLUMNS,
     views.ERROR_RATES: ERROR_RATES.columns,
-    views.PREVALENCE: prevalence.COLUMNS | {ALERT: "string", DEPTH: "bigint"},
+    views.PREVALENCE: prevalence.COLUMNS,
     views.ALERTS: ALERT_COLUMNS,
     views.AGREEMENT: AGREEMENT_COLUMNS,
     counts.KIND: counts.COLUMNS | {"model": "string", "weight_column": "string"},
 }
+_OPTIONAL = {ALERT: "string", DEPTH: "bigint"}  # ours at the end, and the user's among the keys
 _ROW_NUMBERS = re.compile(r"index|Unnamed: 0|__index_level_0__")
 _TELL_ROWS_APART = (PERIOD, DEPTH, "classifier", "reference", "class", "method", "level")
 
@@ -40,23 +41,33 @@ def recognised(table: pa.Table) -> tuple[pa.Table, TableMetadata | None]:
         return table, None
     types = _TYPES[kind]
     first_own = min(names.index(name) for name in types if name in names)
-    keys = [name for name in names[:first_own] if not _ROW_NUMBERS.fullmatch(name)]
+    keys = [] if "backtest" in kind else names[:first_own]
+    types = types | {name: own for name, own in _OPTIONAL.items() if name not in keys}
+    columns = {
+        name: _typed(table, name, types[name]) if name in types else table[name] for name in names
+    }
+    table = pa.table(columns | {key: _as_key(table[key], key) for key in keys})
+    # What `reset_index` and `to_csv` put in front is a group only if the rows need it.
+    others = [key for key in keys if not _ROW_NUMBERS.fullmatch(key)]
+    if others != keys and (kind == views.ALERTS or _are_distinct(table, others)):
+        table, keys = table.drop_columns([key for key in keys if key not in others]), others
     # A stored table starts with its period. In a trend's tables, that may be the time itself.
-    if keys[:1] == [PERIOD] and not (kind == views.ALERTS or ALERT in names):
+    is_trend = kind == views.ALERTS or (ALERT in names and ALERT not in keys)
+    if keys[:1] == [PERIOD] and pa.types.is_string(table[PERIOD].type) and not is_trend:
         keys = keys[1:]
-    table = pa.table(
-        [_typed(table, name, types[name]) if name in types else table[name] for name in names],
-        names=names,
-    )
-    if kind in (views.PREVALENCE, views.ERROR_RATES):
-        _require_distinct_rows(table, keys)
+    if kind in (views.PREVALENCE, views.ERROR_RATES) and not _are_distinct(table, keys):
+        raise PrevsparkError(
+            f"Some rows of this result table are equal in {listing([*keys, 'method'])} and their "
+            "class or classifier, so they cannot be told apart. Keep all of its group columns, and "
+            "keep them in front."
+        )
     is_weighted = (
         "total_weight" in names
         and pc.any(pc.not_equal(table["total_weight"], table["n"].cast(pa.float64()))).as_py()
     )
     lineage = {"options": {"weight": "total_weight"}} if is_weighted else {}
     own = [name for name in names if name in types]
-    return table, TableMetadata(kind, keys if "backtest" not in kind else [], lineage, own)
+    return table, TableMetadata(kind, keys, lineage, own)
 
 
 def _typed(table: pa.Table, name: str, type_name: str) -> Any:
@@ -77,14 +88,22 @@ def _typed(table: pa.Table, name: str, type_name: str) -> Any:
         ) from error
 
 
-def _require_distinct_rows(table: pa.Table, keys: list[str]) -> None:
+def _as_key(values: Any, name: str) -> Any:
+    """`toPandas` makes floats of whole numbers if one is null, as it is in a total's row."""
+    if not (pa.types.is_floating(values.type) and 0 < values.null_count < len(values)):
+        return values
+    if pc.max(pc.abs(values)).as_py() >= 2**53:
+        raise PrevsparkError(
+            f"The group column {name!r} holds floats above 2^53, so pandas may have rounded "
+            "different ids to one. Give the Spark DataFrame itself, or its toArrow()."
+        )
+    return values.cast(pa.int64()) if pc.all(pc.equal(pc.floor(values), values)).as_py() else values
+
+
+def _are_distinct(table: pa.Table, keys: list[str]) -> bool:
     names = [
-        name for name in dict.fromkeys([*keys, *_TELL_ROWS_APART]) if name in table.column_names
+        name for name in dict.fromkeys([*keys, *_TELL_ROWS_APART]) if name in table.schema.names
     ]
     if any(pa.types.is_nested(table[name].type) for name in names):
-        return
-    if len(table.group_by(names).aggregate([])) < len(table):
-        raise PrevsparkError(
-            f"Some rows of this result table are equal in {listing(names)}, so they cannot be told "
-            "apart. Keep all of its group columns, and keep them in front."
-        )
+        return True
+    return len(table.group_by(names).aggregate([])) == len(table)

@@ -116,8 +116,9 @@ def test_an_encoders_own_code_is_not_run(tiny, tmp_path, named_in):
 
 def test_pickled_weights_and_unknown_names_are_refused(tiny, tmp_path):
     folder = shutil.copytree(tiny, tmp_path / "pickled")
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    with pytest.raises(PrevsparkError, match="no weights as safetensors"):
+    (folder / "2_Dense").mkdir()
+    (folder / "2_Dense" / "pytorch_model.bin").touch()
+    with pytest.raises(PrevsparkError, match="all its weights as safetensors"):
         Encoder.named(str(folder))
     with pytest.raises(PrevsparkError, match="is no folder here, and Hugging Face did not give it"):
         Encoder.named(str(tmp_path / "not" / "there"))

@@ -19,6 +19,7 @@ pytestmark = [
     pytest.mark.usefixtures("store", "spark"),
 ]
 TASK = {"text": "text", "label": "label", "positive": "positive"}
+UNSEEN = TASK | {"positive": "spam", "held_out": True}
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +117,9 @@ def test_a_users_own_classifier_needs_consent_each_time(theirs, pipeline, review
     fit += [f"--{key}={value}" for key, value in TASK.items()]
     with pytest.raises(SystemExit, match="--allow-pickle"):
         main(fit)
-    main([*fit, "--allow-pickle"])
+    with pytest.raises(SystemExit, match=r"has not seen.*--held-out"):
+        main([*fit, "--allow-pickle"])
+    main([*fit, "--allow-pickle", "--held-out"])
     with pytest.raises(PrevsparkError, match=r"classifier from MLflow.*runs code"):
         prevspark.load_model(tmp_path / "model")
     model = prevspark.load_model(tmp_path / "model", allow_pickle=True)
@@ -159,6 +162,13 @@ def top_label(p, names):
         (lambda p: np.column_stack([p, 1 - p]), {"score_classes": "spam,ham"}),
         (lambda p: pd.DataFrame({"p_spam": p, "p_ham": 1 - p}), {}),
         (lambda p: top_label(p, ["SPAM", "HAM"]), {}),
+        (lambda p: pd.DataFrame({"probability": list(np.column_stack([1 - p, p]))}), {}),
+        (
+            lambda p: [
+                [{"label": "spam", "score": x}, {"label": "ham", "score": 1 - x}] for x in p
+            ],
+            {},
+        ),
         (
             lambda p: top_label(p, ["LABEL_0", "LABEL_1"]),
             {"score_classes": "LABEL_0=spam,LABEL_1=ham"},
@@ -166,7 +176,7 @@ def top_label(p, names):
     ],
 )
 def test_each_form_of_output_gives_the_probability(giving, numbers, output, stated):
-    task = TASK | {"positive": "spam"} | stated
+    task = UNSEEN | stated
     scorer = prevspark.fit(numbers, classifier=giving(output), **task)._parts.scorer
     log_odds = np.log(numbers["p"] / (1 - numbers["p"]))
     assert scorer.scores(numbers[["text"]])[:, 0] == pytest.approx(log_odds)
@@ -177,6 +187,7 @@ def test_each_form_of_output_gives_the_probability(giving, numbers, output, stat
     [
         (lambda p: np.column_stack([p, 1 - p]), "labels contradict"),
         (lambda p: top_label(p, ["LABEL_0", "LABEL_1"]), "not certain which"),
+        (lambda p: top_label(p, ["spam", "ham"]).assign(score=p), "not the confidence"),
         (lambda p: 10 * p - 5, "not probabilities"),
         (lambda p: p[1:], "gave 399 rows for 400"),
         (lambda p: p["wrong"], "failed on the columns 'text'"),
@@ -184,10 +195,22 @@ def test_each_form_of_output_gives_the_probability(giving, numbers, output, stat
 )
 def test_an_output_that_could_be_misread_is_refused(giving, numbers, output, message):
     with pytest.raises(PrevsparkError, match=message):
-        prevspark.fit(numbers, classifier=giving(output), **TASK | {"positive": "spam"})
+        prevspark.fit(numbers, classifier=giving(output), **UNSEEN)
+
+
+def test_without_labels_its_words_are_learnt_from_all_over_the_input(giving, numbers):
+    classifier, given = (
+        giving(lambda p: top_label(p, ["spam", "ham"])),
+        {"text": "text", "train_prior": 0.5, "positive": "spam"},
+    )
+    rows = pd.concat([numbers] * 3).sort_values("p", ascending=False)
+    found = prevspark.estimate(rows, classifier, method="pcc", **given).first()
+    assert (found.n, found.estimate) == (1200, pytest.approx(numbers["p"].mean(), abs=1e-3))
+    with pytest.raises(PrevsparkError, match=r"said 'spam' of all.*score_classes"):
+        prevspark.estimate(rows[:300], classifier, **given)
 
 
 def test_a_classifier_that_seems_to_have_seen_the_rows_is_pointed_out(giving, numbers):
     rows = numbers.assign(label=np.where(numbers["p"] > 0.5, "positive", "negative"))
     with pytest.warns(PrevsparkWarning, match="rows that it has not seen"):
-        prevspark.fit(rows, classifier=giving(lambda p: p), **TASK)
+        prevspark.fit(rows, classifier=giving(lambda p: p), held_out=True, **TASK)

@@ -7,11 +7,13 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from scipy.special import expit
 
 import prevspark
 from prevspark.cli.main import main
 from prevspark.simulate.reviews import simulate_reviews
 from prevspark.simulate.votes import votes_table
+from tests.embeddings import embedded
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,6 +41,9 @@ def starting_folder(model, tmp_path_factory):
     folder, reviews = tmp_path_factory.mktemp("manual"), simulate_reviews(groups=4, mean_size=250)
     reviews[:300].to_csv(folder / "labelled.csv", index=False)
     reviews[300:].drop(columns="label").to_csv(folder / "reviews.csv", index=False)
+    vectors, log_odds = embedded(reviews["label"] == "positive")
+    reviews.assign(vector=list(vectors))[:400].to_parquet(folder / "embedded.parquet")
+    reviews.assign(p=expit(log_odds))[["hotel", "p"]].to_csv(folder / "scored.csv", index=False)
     audit = reviews[300:].sample(60, random_state=0)
     audit.assign(inclusion_probability=60 / len(reviews[300:])).to_csv(folder / "audit.csv")
     votes = votes_table(items=300)

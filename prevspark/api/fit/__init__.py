@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from prevspark.api.checks import require_choice
 from prevspark.api.fit.learners import Collected, learner_for
 from prevspark.api.models import ModelArguments, prior_of, warn_if_scores_are_off
 from prevspark.classifiers import fitting
-from prevspark.classifiers.embeddings.vectors import vector_digests
 from prevspark.classifiers.model import Model
-from prevspark.classifiers.repeats import one_row_for_each, text_digests
+from prevspark.classifiers.repeats import one_row_for_each
 from prevspark.exceptions import warn
 from prevspark.labels import Classes, tell_the_rest
 from prevspark.prevalence.scores import DRAWN
@@ -70,10 +68,10 @@ def fit(
         classifier: ``default``, ``lr-l1``, ``mnb`` or ``loglin``; or a scikit-learn pipeline with
             `predict_proba`. A fitted pipeline is used as it is, and copies of it are
             cross-validated on `labelled`, which is taken to be its training set. Or your own
-            MLflow model from `load_model`, which must not have been trained on `labelled`.
+            MLflow model from `load_model`, with `held_out`.
         train_prior: The positive share under which your own classifier was trained, if that is
             not its share in `labelled`.
-        held_out: The fitted pipeline has not seen `labelled`, so it needs no cross-validation.
+        held_out: Your classifier has not seen `labelled`, so it needs no cross-validation.
         seed: Seeds the folds.
         drawn: How the rows were chosen: at ``random``; ``by-label``, as for a balanced set; or
             ``by-score``, as from a review queue. Left out, it is judged from the scores.
@@ -115,7 +113,7 @@ def fit(
     if inclusion:
         require_probabilities(found["inclusion"].to_numpy(float))
     if learner.is_trained:
-        found = _each_text_once(found, learner.compared, classes, seed)
+        found = _each_document_once(found.assign(digest=learner.digests(found)), classes, seed)
     labels = classes.numbers(found["label"].tolist())
     fitting.check_class_sizes(classes, labels)
 
@@ -135,20 +133,14 @@ def fit(
     return Model(parts)
 
 
-def _each_text_once(
-    found: pd.DataFrame, columns: list[str], classes: Classes, seed: int
-) -> pd.DataFrame:
-    """Copies of a text in different folds would make the classifier look better than it is."""
-    texts = found[columns].astype(str).agg("\0".join, axis=1) if columns[1:] else found[columns[0]]
-    are_vectors = len(texts) and isinstance(texts.iloc[0], np.ndarray)
-    digests = vector_digests(pa.array(texts)) if are_vectors else text_digests(map(str, texts))
-    found = found.assign(digest=digests)
+def _each_document_once(found: pd.DataFrame, classes: Classes, seed: int) -> pd.DataFrame:
+    """Copies of a document in different folds would make the classifier look better than it is."""
     labels = classes.numbers(found["label"].tolist())
     kept = one_row_for_each(found["digest"].to_numpy(), labels, seed)
     if len(kept) < len(found):
         disputed = int((pd.Series(labels).groupby(found["digest"]).nunique() > 1).sum())
         warn(
-            f"{len(found):,} labelled rows hold {len(kept):,} distinct texts, and each text "
+            f"{len(found):,} labelled rows hold {len(kept):,} distinct documents, and each "
             "counts once."
             + f" {disputed:,} of them have differing labels, and take their commonest."
             * bool(disputed)

@@ -20,15 +20,21 @@ from prevspark.api.models import (
     require_no_reading,
     require_only_classes,
 )
-from prevspark.arrays import Floats, Ints
+from prevspark.arrays import Floats, Hashes, Ints
 from prevspark.classifiers import fitting
 from prevspark.classifiers.embeddings.encoder import Encoder
 from prevspark.classifiers.embeddings.fitting import fit_embedding, with_embedding, with_encoder
-from prevspark.classifiers.embeddings.vectors import are_usable
+from prevspark.classifiers.embeddings.vectors import (
+    are_usable,
+    first_copies,
+    lists_of,
+    vector_digests,
+)
 from prevspark.classifiers.parts import Parts
 from prevspark.classifiers.pipeline import require_classifier
 from prevspark.classifiers.recipes import RECIPES
 from prevspark.classifiers.registered import RegisteredClassifier, RegisteredScorer
+from prevspark.classifiers.repeats import text_digests
 from prevspark.classifiers.scorer import GivenScores
 from prevspark.exceptions import PrevsparkError, argument, warn
 from prevspark.labels import Classes, class_sizes, in_order
@@ -89,6 +95,14 @@ class Learner(ABC):
         """Without the collected rows that turn out to be of no use."""
         return found
 
+    def digests(self, found: pd.DataFrame) -> Hashes:
+        """Equal for copies of a document."""
+        columns = self.compared
+        texts = (
+            found[columns].astype(str).agg("\0".join, axis=1) if columns[1:] else found[columns[0]]
+        )
+        return text_digests(map(str, texts))
+
     @abstractmethod
     def parts(self, given: Collected) -> Parts: ...
 
@@ -140,6 +154,12 @@ class BuiltIn(Learner):
                 "rows with the same model."
             )
         return found.assign(**{self._last: vectors})[usable].reset_index(drop=True)
+
+    def digests(self, found: pd.DataFrame) -> Hashes:
+        if self.recipe:
+            return super().digests(found)
+        vectors = np.stack(found["document0"].tolist())
+        return vector_digests(lists_of(vectors))[first_copies(vectors)]
 
     def parts(self, given: Collected) -> Parts:
         rows, labels, classes, groups, _, seed = given
@@ -276,6 +296,12 @@ def learner_for(
             )
         other, takes_frame = pipeline_columns(classifier, labelled, text, unwanted=label)
         if isinstance(classifier, RegisteredClassifier):
+            if not held_out:
+                raise PrevsparkError(
+                    "A registered classifier is not trained again, so the labelled rows must be "
+                    "ones that it has not seen, or the intervals will be too narrow. Confirm that "
+                    f"with {argument('held_out', 'held_out=True')}."
+                )
             return OwnRegistered(as_list(text), other, classifier, require_only_classes(stated))
         require_no_reading(stated)
         require_classifier(classifier)
@@ -286,7 +312,7 @@ def learner_for(
     if len(as_list(text)) > 1 or given.train_prior is not None or held_out:
         raise PrevsparkError(
             f"A built-in classifier takes one {argument('text')} column, and no "
-            f"{argument('train_prior')} or `held_out`."
+            f"{argument('train_prior')} or {argument('held_out')}."
         )
     if text is None and classifier != "default":
         raise PrevsparkError(f"{classifier!r} reads words. Name them with {argument('text')}.")
@@ -307,6 +333,11 @@ def require_one_source(text: Any, score: Any, embedding: Any, encoder: Any) -> N
         )
     if len(as_list(embedding)) > 1:
         raise PrevsparkError(f"{argument('embedding')} names one column, which holds lists.")
+    if not isinstance(encoder, str | os.PathLike | None):
+        raise PrevsparkError(
+            f"{argument('encoder')} takes a name or a folder, not a {type(encoder).__name__}. Save "
+            "it to a folder first."
+        )
     if encoder is not None and (embedding is not None or text is None):
         raise PrevsparkError(
             f"{argument('encoder')} makes the embedding from {argument('text')}. Give that, and "

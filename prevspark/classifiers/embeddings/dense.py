@@ -33,11 +33,11 @@ class EmbeddingScorer(SavedScorer):
         return len(self.coefficients.weights)
 
     def scores(self, documents: pa.Array) -> Floats:
-        """A row is NaN where the list has another length, is all zeros or is not finite."""
+        """A row is NaN where the list is all zeros, not finite, or unlike the labelled ones."""
         fits, vectors = matrix_of(documents, self.dimensions)
-        self.resemblance.require_of(vectors)
+        unlike = self.resemblance.unlike(vectors)
         scores = np.full((len(documents), len(self.coefficients.bias)), np.nan)
-        scores[fits] = self.scores_of_vectors(vectors)
+        scores[fits] = np.where(unlike[:, None], np.nan, self.scores_of_vectors(vectors))
         return scores
 
     def scores_of_vectors(self, vectors: Vectors) -> Floats:

@@ -1,5 +1,7 @@
 """Embedding texts with sentence-transformers."""
 
+import atexit
+import gc
 import os
 import threading
 from collections.abc import Mapping
@@ -79,6 +81,7 @@ class Encoder:
             from transformers.utils.logging import disable_progress_bar
 
             disable_progress_bar()
+            atexit.register(gc.unfreeze)  # PyTorch would list what workers have frozen as leaks
             _loaded.clear()
             try:
                 # In single precision whatever it was stored in, so that a GPU and a CPU agree.

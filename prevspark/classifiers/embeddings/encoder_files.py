@@ -13,7 +13,7 @@ from prevspark.exceptions import PrevsparkError, argument
 
 # Settings, vocabularies and weights. Neither code nor a pickle is fetched.
 _DATA = ["*.json", "*.txt", "*.model", "*.codes", "*.jinja", "*.safetensors"]
-_NOT_READ = [".*", "*/.*", "onnx/*", "openvino/*", "eval/*", "checkpoint-*/*"]
+_NOT_READ = [".*", "*/.*", "onnx/*", "openvino/*", "eval/*", "checkpoint-*/*", "LICEN[CS]E*"]
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class EncoderFiles:
     @classmethod
     def named(cls, given: str) -> "EncoderFiles":
         """From a folder, a name or `name@revision`."""
-        if os.path.isdir(given):
-            return cls(os.path.abspath(given), None, _digest(Path(given), given))
+        if (folder := Path(given).expanduser()).is_dir():
+            return cls(os.path.abspath(folder), None, _digest(folder, given))
         name, _, revision = given.partition("@")
         try:
             folder = _snapshot(name, revision or None)
@@ -92,16 +92,20 @@ def _snapshot(name: str, revision: str | None, **options: Any) -> Path:
 
 
 def _digest(folder: Path, shown: str) -> str:
-    names = sorted(
-        name
-        for name in (file.relative_to(folder).as_posix() for file in folder.rglob("*.*"))
-        if any(fnmatch(name, each) for each in _DATA)
-        and not any(fnmatch(name, each) for each in _NOT_READ)
+    found = (
+        os.path.join(at, name) for at, _, own in os.walk(folder, followlinks=True) for name in own
     )
-    if not any(name.endswith(".safetensors") for name in names):
+    read = [Path(file).relative_to(folder).as_posix() for file in found]
+    read = sorted(name for name in read if not any(fnmatch(name, each) for each in _NOT_READ))
+    names = [name for name in read if any(fnmatch(name, each) for each in _DATA)]
+    # Each module has a folder, and would fall back on a pickle there, which the digest leaves out.
+    safe, pickled = (
+        {os.path.dirname(n) for n in read if n.endswith(end)} for end in (".safetensors", ".bin")
+    )
+    if not safe or not pickled <= safe:
         raise PrevsparkError(
-            f"The encoder {shown!r} has no weights as safetensors, and other formats can hold "
-            "code. Choose another, or load it yourself and save it to a folder."
+            f"The encoder {shown!r} does not have all its weights as safetensors, and other "
+            "formats can hold code. Choose another, or load it yourself and save it to a folder."
         )
     digest = hashlib.sha256()
     for name in names:

@@ -15,7 +15,7 @@ _ARGUMENTS = [
     *shared.READING_OPTIONS,
     replace(shared.GROUP, required=True),
     shared.POSITIVE,
-    replace(shared.CLASSIFIER, default=("default",), many=True),
+    replace(shared.CLASSIFIER, metavar="NAMES", default=("default",), many=True),
     replace(shared.METHOD, default=("hierarchical", "implicit")),
     Option(
         "protocol",
@@ -97,7 +97,12 @@ COMMAND = Command(
         Option("label-threshold", "X", "--label is a rating: this or more is positive", number),
         *_ARGUMENTS,
         common.OUTPUT,
-        Option("summary-output", "TABLE", "if not the output's name with _summary", location),
+        Option(
+            "summary-output",
+            "TABLE",
+            "where to write the summary, if not the output's name with _summary",
+            location,
+        ),
     ],
     run,
     "prevspark backtest --input corpus.parquet --text text --label label --group hotel \\\n"

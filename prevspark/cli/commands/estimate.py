@@ -77,8 +77,16 @@ COMMAND = Command(
         ),
         Option("rollup", "BOOL", "add subtotals of the groups, and the total", switch, False),
         shared.SHIFT,
-        Option("interval", "KIND", "implicit's", default="grid", choices=("grid", "normal")),
-        Option("beta-prior", "A,B", "implicit's prior", number, (1, 1), many=True),
+        Option(
+            "interval",
+            "KIND",
+            "how implicit computes its interval",
+            default="grid",
+            choices=("grid", "normal"),
+        ),
+        Option(
+            "beta-prior", "A,B", "Beta prior of the share, for implicit", number, (1, 1), many=True
+        ),
         Option("curve", "BOOL", "also write each posterior curve", switch, False),
         common.PERIOD,
         common.PERIOD_COLUMN,

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 from prevspark.cli import common
 from prevspark.cli import prevalence_options as shared
-from prevspark.cli.options import Command, Option, Values
+from prevspark.cli.options import Command, Option, Values, switch
 from prevspark.cli.output import print_table
 from prevspark.cli.progress import step
 from prevspark.registry import SCHEMES
@@ -29,7 +29,9 @@ def run(values: Values) -> None:
         rows = common.read_input(spark, values, columns, [*(values.score or ()), values.inclusion])
         keys = ("label", "text", "score", "positive", "group", "classifier", "train_prior", "seed")
         more = ("drawn", "inclusion", *(option.key for option in shared.READING_OPTIONS))
-        given = {key: getattr(values, key) for key in (*keys, *more, "embedding", "encoder")}
+        given = {
+            key: getattr(values, key) for key in (*keys, *more, "embedding", "encoder", "held_out")
+        }
         if values.classifier.startswith(SCHEMES):
             given["classifier"] = load_model(values.classifier, allow_pickle=values.allow_pickle)
         model = fit(rows, **given)
@@ -71,10 +73,13 @@ COMMAND = Command(
         replace(shared.GROUP, help="the rows' group columns; they make the intervals better"),
         replace(
             shared.CLASSIFIER,
-            help="for text; or your own in MLflow, as models:/NAME@ALIAS",
+            help="classifier of the words, or your own in MLflow as models:/NAME@ALIAS",
             or_starting=SCHEMES,
         ),
         shared.ALLOW_PICKLE,
+        Option(
+            "held-out", "BOOL", "your MLflow model was not trained on these rows", switch, False
+        ),
         shared.TRAIN_PRIOR,
         Option(
             "drawn", "HOW", "how the rows were chosen", choices=("random", "by-label", "by-score")

@@ -35,7 +35,7 @@ COMMAND = Command(
         ),
         common.WHERE,
         common.ENCODING,
-        Option("title", "TEXT", "stands above the finding"),
+        Option("title", "TEXT", "heading at the top of the page"),
         Option("output", "FILE", "local HTML file", required=True),
         common.FAIL_ON_ALERTS,
     ],

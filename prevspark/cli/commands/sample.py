@@ -7,14 +7,17 @@ from prevspark.cli.options import Command, Option, Values, fraction, whole
 from prevspark.cli.progress import step
 
 _ARGUMENTS = [
-    replace(shared.GROUP, help="spread the labels over these groups, and not for the total"),
+    replace(shared.GROUP, help="choose labels for each of these groups, rather than for the total"),
     shared.WEIGHT,
     Option("size", "N", "rows to draw", whole),
     Option("width", "W", "in place of --size, the width that the interval should have", fraction),
     common.LEVEL,
     Option("label", "COL", "column for the labels, if not `label`", of_input=lambda _: False),
     Option(
-        "inclusion", "COL", "of --audit, if not inclusion_probability", of_input=lambda _: False
+        "inclusion",
+        "COL",
+        "inclusion probabilities in --audit, if not in inclusion_probability",
+        of_input=lambda _: False,
     ),
     Option("keep", "COLS", "columns to write, if not all; estimate's are always kept", many=True),
     Option("item", "COL", "votes with a row for each item and source: the item's id"),

@@ -32,6 +32,8 @@ def save_model(model: Model, path: Location) -> None:
     Example:
         >>> prevspark.save_model(model, "out/model")
     """
+    if not isinstance(model, Model):
+        raise PrevsparkError(f"save_model takes what `fit` returned, not a {type(model).__name__}.")
     if os.fspath(path).startswith(SCHEMES):
         from prevspark.registry.store import log_model, name_and_alias
 
@@ -102,7 +104,11 @@ def load_model(
     if data is None:
         raise PrevsparkError(f"There is no model at {name!r}. Make one with `fit`.")
     found = Model(from_bytes(data, name, allow_pickle)) if isinstance(data, bytes) else data
-    return found if encoder is None else _with_copy_of_encoder(found, os.fspath(encoder), name)
+    return (
+        found
+        if encoder is None
+        else _with_copy_of_encoder(found, os.path.expanduser(encoder), name)
+    )
 
 
 def _with_copy_of_encoder(model: Any, folder: str, name: str) -> Model:

@@ -68,11 +68,11 @@ class LocalSession(SparkSession):
         return link
 
     def stored(self, table: pa.Table) -> DataFrame:
-        """From a file that lasts as long as the session. A plan would carry it in every query."""
+        """From a file, as a plan would carry it in every query. Its columns are c0, c1, ..."""
         file = Path(self._scratch.name, f"{uuid.uuid4().hex}.parquet")
         plain = table.rename_columns([f"c{at}" for at in range(table.num_columns)])
         pq.write_table(plain, file, row_group_size=_ROWS_A_GROUP, store_schema=False)
-        return self.read.parquet(file.as_uri()).toDF(*table.column_names)
+        return self.read.parquet(file.as_uri())
 
     def batches_of(self, rows: DataFrame) -> Batches:
         """In the rows' own order. Sail leaves out a sort that comes before a Python function."""

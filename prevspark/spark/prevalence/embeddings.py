@@ -22,7 +22,7 @@ def as_embedding(rows: DataFrame, own: str, name: str) -> Column:
     """A list of floats or doubles. Python checks its numbers, which is quicker than Spark."""
     values, kind = without_vectors(F.col(own), rows.schema[own].dataType)
     if isinstance(kind, T.StringType):  # as JSON, NumPy and PostgreSQL write a list
-        bare = F.regexp_replace(values, rf"^[{SPACES}\[{{]+|[{SPACES}\]}}]+$", "")
+        bare = F.regexp_replace(values, rf"^[{SPACES}\[({{]+|[{SPACES}\])}}]+$", "")
         number = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
         each = F.split(bare, r"\s*,\s*|\s+")
         return F.transform(each, lambda word: F.when(word.rlike(number), word).cast("double"))

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 import prevspark
 from prevspark import plots
 from prevspark.agreement.methods import METHODS as ERROR_METHODS
+from tests.embeddings import embedded
 from tests.platforms import samples
 from tests.samples import WITHOUT_AUDIT
 
@@ -31,6 +32,7 @@ def of_method(method, path):
 def test_this_folder_calls_every_public_function():
     source = "".join(file.read_text() for file in Path(__file__).parent.glob("*.py"))
     functions = [name for name in prevspark.__all__ if inspect.isfunction(getattr(prevspark, name))]
+    functions.remove("log_model")  # it makes no use of Spark
     assert [name for name in functions if f"prevspark.{name}(" not in source] == []
     assert [name for name in plots.__all__ if f"plots.{name}(" not in source] == []
 
@@ -41,6 +43,14 @@ def test_the_watch_on_requests_sees_what_serverless_lacks(spark, serverless):
     spark.sql("SET trial.key = 2")
     seen, serverless.refused = " ".join(serverless.refused), []
     assert all(word in seen for word in ("persist {", "unpersist {", "set {", "SET"))
+
+
+def test_an_embedding_in_pandas_goes_to_the_server(spark):
+    rows = samples.labelled_and_reviews()[1]
+    rows = rows.assign(vector=list(embedded(rows["label"] == "positive", distance=4)[0]))
+    model = prevspark.fit(rows[::5], embedding="vector", label="label", positive="positive")
+    shares = prevspark.estimate(rows, model, group="hotel").toPandas()
+    samples.assert_near_true_shares(shares, rows)
 
 
 def test_get_session_is_the_connected_one(spark):

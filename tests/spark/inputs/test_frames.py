@@ -95,7 +95,17 @@ def test_results_that_have_been_through_pandas_give_the_same_findings(spark, row
     assert plots.posteriors(table).axes
     assert headline(gaps, tmp_path) == headline(prevspark.compare(stored, reference="a"), tmp_path)
     with pytest.raises(PrevsparkError, match=r"cannot be told apart.*in front"):
-        plots.ranking(table.drop(columns="kind"))
+        plots.ranking(table.drop(columns=["index", "kind"]))
+
+
+def test_keys_that_pandas_made_floats_are_restored_or_refused(rows):
+    counts = prevspark.count(
+        rows.assign(small=rows["id"] - BIG), group=["small", "id"], **GIVEN
+    ).toPandas()
+    found = prevspark.estimate(counts.drop(columns="id"), group="small", method="pcc", **GIVEN)
+    assert found.dtypes[0] == ("small", "bigint")
+    with pytest.raises(PrevsparkError, match=r"'id' holds floats above 2\^53.*toArrow"):
+        prevspark.estimate(counts, group="id", **GIVEN)
 
 
 def test_counts_and_alerts_come_back_from_pandas(rows, tmp_path):

@@ -94,6 +94,12 @@ def test_fit_says_what_it_leaves_out_and_refuses_two_lengths(spark, table):
         prevspark.fit(rows.assign(vector=[[1.0], *rows["vector"][1:]]), embedding="vector", **TASK)
 
 
+def test_copies_that_differ_by_rounding_count_once(spark, table):
+    again = table[:100].assign(vector=[vector * (1 + 1e-6) for vector in table["vector"][:100]])
+    with pytest.warns(PrevsparkWarning, match="200 labelled rows hold 100 distinct"):
+        prevspark.fit(pd.concat([table[:100], again]), embedding="vector", **TASK)
+
+
 def test_mistakes_name_the_way_out(table, model, alone):
     rows, cut = table[:100], table[:100].assign(vector=table["vector"].str[:8])
     for call, message in [

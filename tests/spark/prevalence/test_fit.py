@@ -177,7 +177,7 @@ def test_a_text_that_several_people_labelled_counts_once(spark, reviews):
     once = reviews[:300][["text", "label"]]
     dissent = once.assign(text=once["text"].str.upper(), label="negative")
     given = {"text": "text", "label": "label", "classifier": "mnb"}
-    with pytest.warns(PrevsparkWarning, match="900 labelled rows hold 300 distinct texts"):
+    with pytest.warns(PrevsparkWarning, match="900 labelled rows hold 300 distinct documents"):
         thrice = prevspark.fit(spark.createDataFrame(pd.concat([once, once, dissent])), **given)
     single = prevspark.fit(spark.createDataFrame(once), **given)
     assert thrice.train_prior == single.train_prior

@@ -9,7 +9,12 @@ from prevspark.classifiers.embeddings.encoder import Encoder
 from prevspark.classifiers.embeddings.encoder_files import EncoderFiles
 from prevspark.classifiers.embeddings.fitting import fit_embedding, with_embedding
 from prevspark.classifiers.embeddings.resemblance import Resemblance
-from prevspark.classifiers.embeddings.vectors import lists_of, matrix_of, vector_digests
+from prevspark.classifiers.embeddings.vectors import (
+    first_copies,
+    lists_of,
+    matrix_of,
+    vector_digests,
+)
 from prevspark.classifiers.fitting import areas_under_curve, fit_built_in
 from prevspark.classifiers.model_format import fingerprint, from_bytes, to_bytes
 from prevspark.classifiers.scorer import usable_scores
@@ -120,29 +125,53 @@ def test_words_and_an_embedding_beat_each_alone_and_are_stored_whole(recipe):
     assert np.array_equal(loaded.scorer.scores(pairs), scores)
 
 
-def test_another_models_embeddings_are_refused_and_a_new_topic_is_not():
+def test_another_models_embeddings_are_refused_or_left_out_and_a_new_topic_is_not():
     known = Resemblance.learn(from_a_transformer(1000, model=0))
-    own = from_a_transformer(2000, model=0, seed=1, topic=3.0)
-    for usual in (own, own.astype(np.float16), own.round(3), own[:1], own[:0]):
-        known.require_of(usual)
+    own = from_a_transformer(2000, model=0, seed=1, topic=1.0)
+    for usual in (own, own.astype(np.float16).astype(np.float32), own.round(3), own[:1], own[:0]):
+        assert not known.unlike(usual).any()
     other = from_a_transformer(2000, model=1)
-    for unlike in (other, np.vstack([own, other[:400]]), other[:5]):
-        with pytest.raises(PrevsparkError, match=r"other directions.*same model"):
-            known.require_of(unlike)
+    with pytest.raises(PrevsparkError, match=r"other directions.*same model"):
+        known.unlike(other)
     with pytest.raises(PrevsparkError, match="another norm"):
-        known.require_of(3 * own)
+        known.unlike(3 * own)
+    found = known.unlike(np.vstack([own, other[:40], 3 * own[:2]]))
+    assert (found[:2000].sum(), found[-2:].sum()) == (0, 2)
+    assert found[2000:-2].mean() > 0.8
+
+
+def test_a_model_of_the_same_family_is_refused_for_its_faint_directions():
+    def of_family(model, seed):
+        turn = np.linalg.qr(np.eye(64) + 0.1 * np.random.default_rng(model).normal(size=(64, 64)))[
+            0
+        ]
+        return (
+            np.random.default_rng(seed).normal(size=(1000, 64)) * np.geomspace(1, 0.05, 64) @ turn
+        )
+
+    known = Resemblance.learn(of_family(0, seed=5))
+    assert not known.unlike(of_family(0, seed=6)).any()
+    with pytest.raises(PrevsparkError, match="other directions"):
+        known.unlike(of_family(1, seed=6))
 
 
 def test_with_fewer_labels_than_dimensions_an_unrelated_model_is_still_refused():
-    known = Resemblance.learn(from_a_transformer(200, model=0, dimensions=512))
-    known.require_of(from_a_transformer(500, model=0, dimensions=512, seed=1, topic=1.0))
+    known = Resemblance.learn(from_a_transformer(300, model=0, dimensions=512))
+    assert not known.unlike(from_a_transformer(500, 0, dimensions=512, seed=1, topic=1.0)).any()
     with pytest.raises(PrevsparkError, match="other directions"):
-        known.require_of(from_a_transformer(500, model=1, dimensions=512))
+        known.unlike(from_a_transformer(500, model=1, dimensions=512))
 
 
 def test_counts_of_words_may_use_dimensions_that_the_labelled_rows_did_not():
     counts = np.random.default_rng(0).poisson(0.5, size=(1000, 32)) + np.eye(32)[0]
-    Resemblance.learn(counts * (np.arange(32) < 24)).require_of(counts)
+    assert not Resemblance.learn(counts * (np.arange(32) < 24)).unlike(counts).any()
+
+
+def test_copies_are_found_in_spite_of_rounding_and_near_neighbours_are_not():
+    random, distinct = np.random.default_rng(0), from_a_transformer(500, model=0)
+    noise = random.normal(size=(3, *distinct.shape)) * np.array([0, 1e-8, 1e-4])[:, None, None]
+    assert first_copies(np.vstack(distinct + noise)).tolist() == [*range(500)] * 3
+    assert first_copies(random.normal(size=(2000, 2))).tolist() == [*range(2000)]
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ MOMENT = datetime(2026, 1, 2, 3, 4, 5)
         (np.array([0.5], np.float16), pa.float32(), [0.5]),
         (pd.to_datetime([MOMENT, None]), pa.timestamp("us"), [MOMENT, None]),
         ([date(2026, 1, 2), None], pa.date32(), [date(2026, 1, 2), None]),
+        ([date(2026, 1, 2), MOMENT], pa.timestamp("us"), [datetime(2026, 1, 2), MOMENT]),
         (pd.PeriodIndex(["2026-01", None], freq="M"), pa.string(), ["2026-01", None]),
         (pd.cut([1, 9], [0, 5]), pa.string(), ["(0, 5]", None]),
         (pd.arrays.SparseArray([0, 3]), pa.int64(), [0, 3]),
@@ -61,6 +62,8 @@ def test_polars_and_arrow_types_become_plain_ones():
         found = arrow_of(given)
         assert found.schema.types == [*kinds, pa.struct({"words": pa.list_(pa.string())})]
         assert found.to_pylist() == frame.to_dicts()
+    own = [pl.Series("a", [2**100, None], pl.Int128), pl.Series("b", [Decimal(1), None], pl.Object)]
+    assert arrow_of(pl.DataFrame(own)).to_pydict() == {"a": [str(2**100), None], "b": ["1", None]}
 
 
 def test_a_named_index_comes_first_and_names_are_text():

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 import prevspark
 from tests.release import program_0_1 as program
 
-STORED = Path(__file__).parents[1] / "fixtures" / "release-0.1"
+STORED = Path(__file__).parents[2] / "fixtures" / "release-0.1"
 BY_PERIOD = sorted(path.name for path in STORED.glob("tables/*") if "latest" not in path.name)
 # The default methods may be improved. Their figures are held only to stay near, below.
 IMPROVABLE = ["hierarchical", "auto"]
