@@ -10,9 +10,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: java $(VENV)/run.installed
 	$(BIN)/prevspark demo
 
-# In two processes, because one Spark session of small queries leaves a core idle.
+# The rest is run by .ci/run. In two processes, because one Spark session of small queries leaves a core idle.
 test: java $(VENV)/dev.installed
-	$(BIN)/pytest tests/spark tests/unit --numprocesses 2 --dist worksteal
+	$(BIN)/pytest tests/spark tests/unit -m "not end_to_end" --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check

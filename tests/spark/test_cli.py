@@ -26,6 +26,7 @@ def run(line):
 
 
 @pytest.mark.usefixtures("files")
+@pytest.mark.end_to_end
 def test_daily_runs_then_a_roll_up_from_the_counts_alone(spark, reviews, capsys):
     daily = "estimate --input all.csv --model model --group hotel --period-column day"
     daily += " --counts-output counts --output daily --period"
@@ -97,6 +98,7 @@ def test_a_refusal_on_an_executor_is_one_line(spark, files):
 
 
 @spark_only
+@pytest.mark.end_to_end
 def test_a_new_process_starts_quietly_and_keeps_its_catalog(spark, files):
     launched_here = ("PYSPARK_GATEWAY_PORT", "PYSPARK_GATEWAY_SECRET")
     env = {name: value for name, value in os.environ.items() if name not in launched_here}

@@ -57,6 +57,7 @@ def starting_folder(model, tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+@pytest.mark.end_to_end
 def test_the_examples_run(page, spark, starting_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(starting_folder, tmp_path / "work"))
     names = {"spark": spark}

@@ -40,6 +40,7 @@ def ready_made(spark, model, tmp_path_factory):
 
 @pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning")
 @pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.end_to_end
 def test_the_example_runs(name, ready_made, monkeypatch):
     folder, names = ready_made
     monkeypatch.chdir(folder)

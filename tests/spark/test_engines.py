@@ -39,6 +39,7 @@ def in_order(spark, table, period=None):
 
 @pytest.mark.parametrize("hotel", ["hotel", "the hotel"], ids=["plain", "column mapping"])
 @spark_only
+@pytest.mark.end_to_end
 def test_each_engine_extends_the_others_tables_with_the_same_figures(
     spark, reviews, tmp_path, monkeypatch, hotel
 ):

@@ -56,6 +56,7 @@ def test_every_protocol_against_known_truth(scored):
     assert error < 0.05 < summary.loc[("other", "train-mean"), "mae"]
 
 
+@pytest.mark.end_to_end
 def test_the_yelp_config_on_a_made_up_file_of_that_format(spark, reviews, tmp_path, capsys):
     with (tmp_path / "reviews.json").open("w") as file:
         for number, row in enumerate(reviews.itertuples()):

@@ -227,6 +227,7 @@ def test_score_columns_go_to_their_classes_by_name(spark):
 
 
 @spark_only
+@pytest.mark.end_to_end
 def test_a_million_groups_and_a_group_of_gigabytes_stay_off_the_driver(spark, model):
     many = spark.range(1_000_000, numPartitions=2).select("id", F.rand(0).alias("p"))
     results = prevspark.estimate(many, group="id", **GIVEN | {"method": "pcc"})

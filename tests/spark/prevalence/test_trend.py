@@ -93,6 +93,7 @@ def test_a_report_of_a_table_too_long_to_collect_finds_the_group(found, tmp_path
     assert "<h1>The share of “1” for “H1” fell from 7" in page
 
 
+@pytest.mark.end_to_end
 def test_a_scheduled_run_notifies_once(spark, rows, new_model, rates, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     prevspark.save_model(new_model, "model")

@@ -15,7 +15,10 @@ BY_PERIOD = sorted(path.name for path in STORED.glob("tables/*") if "latest" not
 # The default methods may be improved. Their figures are held only to stay near, below.
 IMPROVABLE = ["hierarchical", "auto"]
 
-pytestmark = pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning")
+pytestmark = [
+    pytest.mark.end_to_end,
+    pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning"),
+]
 
 
 @pytest.fixture

@@ -12,7 +12,10 @@ from tests.release import program_0_2 as program
 
 STORED = Path(__file__).parents[2] / "fixtures" / "release-0.2"
 
-pytestmark = pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning")
+pytestmark = [
+    pytest.mark.end_to_end,
+    pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning"),
+]
 
 
 @pytest.fixture
