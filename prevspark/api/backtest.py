@@ -20,7 +20,7 @@ from prevspark.api.checks import (
 )
 from prevspark.api.estimate import estimate
 from prevspark.api.fit import fit
-from prevspark.api.fit.learners import require_one_source
+from prevspark.api.fit.choice import require_one_source
 from prevspark.api.models import ModelArguments, require_no_reading
 from prevspark.classifiers.model import Model
 from prevspark.classifiers.recipes import RECIPES

@@ -30,13 +30,17 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def require_one_name(name: object) -> None:
+    if not isinstance(name, str | None):
+        raise PrevsparkError(f"Name one column here, and not {shortened(repr(name))}.")
+
+
 def with_fields(
     frame: DataFrame, names: Iterable[str | None], must_occur: bool = True
 ) -> DataFrame:
     """Add a column for each name such as `data.text` or `votes[0]` that is not one already."""
     for name in names:
-        if not isinstance(name, str | None):
-            raise PrevsparkError(f"Name one column here, and not {shortened(repr(name))}.")
+        require_one_name(name)
         if name and not spellings(name, frame.columns):
             for root, steps in splits(name):
                 if len(found := spellings(root, frame.columns)) == 1:

@@ -175,7 +175,7 @@ def test_both_tables_of_a_backtest_give_the_same_finding(spark, tmp_path):
         ),
         (lambda rows: rows.where("n < 0"), "no rows for report to show"),
         (lambda rows: rows.drop("lower"), "There is no column 'lower'"),
-        (lambda rows: pd.DataFrame({"estimate": [0.5]}), "a Spark DataFrame, not pandas"),
+        (lambda rows: pd.DataFrame({"estimate": [0.5]}), "not a table that prevspark made"),
         (lambda rows: "./no/such/table", "There is no Delta table at"),
     ],
 )

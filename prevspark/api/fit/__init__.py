@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from prevspark.api.checks import require_choice
-from prevspark.api.fit.learners import Collected, learner_for
+from prevspark.api.fit.choice import learner_for
+from prevspark.api.fit.learner import Collected
 from prevspark.api.models import ModelArguments, prior_of, warn_if_scores_are_off
 from prevspark.classifiers import fitting
 from prevspark.classifiers.model import Model
@@ -20,6 +21,7 @@ from prevspark.readings.scores import ScoreClasses
 from prevspark.spark.columns import ColumnNames, as_list, as_number, numbered, select_as
 from prevspark.spark.conversion import Frame, as_frame
 from prevspark.spark.failures import plain_errors
+from prevspark.spark.fields import require_one_name
 from prevspark.spark.keys import key_text
 from prevspark.spark.prevalence.labelled_rows import (
     collect_labelled,
@@ -94,6 +96,7 @@ def fit(
     labelled, groups = as_frame(labelled), as_list(group)
     reading = predicted, score_scale, score_classes, abstain
     given = ModelArguments(classifier, text, score, train_prior, positive, *reading, embedding)
+    require_one_name(label)
     if drawn is not None:
         require_choice("drawn", drawn, DRAWN)
     learner = learner_for(labelled, given, encoder, held_out, label, groups)

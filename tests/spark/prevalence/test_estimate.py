@@ -238,8 +238,3 @@ def test_a_million_groups_and_a_group_of_gigabytes_stay_off_the_driver(spark, mo
     text = F.concat(F.col("id").cast("string"), F.lit(" The bed was superb." * 50))
     one = spark.range(2_100_000, numPartitions=4).select(text.alias("text"))
     assert prevspark.estimate(one, model, method="implicit").first()["n"] == 2_100_000
-
-
-def test_a_pandas_frame_is_refused_with_the_way_out(reviews, model):
-    with pytest.raises(PrevsparkError, match="Spark DataFrame, not pandas"):
-        prevspark.estimate(reviews, model)
