@@ -54,6 +54,8 @@ def _of_pandas(frame: pd.DataFrame) -> tuple[list[str], list[Any]]:
 def _of_series(name: str, values: pd.Series) -> Any:
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
+    if values.dtype == "float16":  # Arrow 14 cannot cast it
+        values = values.astype("float32")
     if values.dtype == object and pd.api.types.infer_dtype(values) == "date":
         with suppress(*_UNCONVERTIBLE):  # Arrow would cut a time that comes after a date to its day
             if any(isinstance(each, datetime) for each in values.dropna()):

@@ -36,13 +36,13 @@ def count_batches(
         wanted = batch["weight"].is_valid() if is_weighted else None
         usable, scores = usable_scores(documents, scores_of, wanted)
         if is_weighted:
-            tally.weights.append(batch["weight"].filter(usable).to_numpy())
+            tally.weights.append(batch["weight"].to_numpy(zero_copy_only=False)[usable])
         # A copy, because a view would keep the whole batch and its text in memory.
         tally.keys.append([pa.concat_arrays([batch[key]]) for key in keys])
         tally.usable.append(usable)
         tally.scores.append(scores)
         if profiles or sum(map(len, tally.usable)) >= _ROWS_AT_ONCE:
-            matches = profiles.matches(documents.filter(usable)) if profiles else None
+            matches = profiles.matches(documents.filter(pa.array(usable))) if profiles else None
             yield tally.rows(keys, prior, matches)
             tally = _Tally()
     if tally.usable:

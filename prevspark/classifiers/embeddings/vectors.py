@@ -19,7 +19,7 @@ _NEAR = 0.02  # of the rows' distance from their mean
 def matrix_of(lists: pa.Array, dimensions: int) -> tuple[Bools, Vectors]:
     """Which lists have this length, and those as rows. It is a view, unless some are left out."""
     fits = pc.list_value_length(lists).fill_null(0).to_numpy() == dimensions
-    numbers = (lists if fits.all() else lists.filter(fits)).flatten()
+    numbers = (lists if fits.all() else lists.filter(pa.array(fits))).flatten()
     return fits, numbers.to_numpy(zero_copy_only=False).reshape(-1, dimensions)
 
 
