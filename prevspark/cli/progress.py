@@ -4,8 +4,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
@@ -70,10 +70,10 @@ def _draw_bar(doing: str, tasks: Tasks, pause: Pause) -> None:
 @contextmanager
 def _tasks_of(spark: "SparkSession | None") -> Iterator[Tasks]:
     """Texts while this process embeds some, and else Spark's tasks."""
-    if spark is None:
-        yield lambda: (0, 0, "tasks")
-        return
-    from prevspark.spark.progress import watching_tasks
+    watching: Any = nullcontext(lambda: (0, 0))
+    if spark is not None:
+        from prevspark.spark.progress import watching_tasks
 
-    with watching_tasks(spark) as tasks:
+        watching = watching_tasks(spark)
+    with watching as tasks:
         yield lambda: (*texts, "texts") if (texts := embedded())[1] else (*tasks(), "tasks")

@@ -57,7 +57,8 @@ def run(values: Values) -> None:
     spark, lineage = common.start_spark(COMMAND, values), common.input_lineage(values)
     summary_output = values.summary_output or f"{values.output.rstrip('/')}_summary"
     given = {option.key: getattr(values, option.key) for option in _ARGUMENTS}
-    with step("Backtesting"):
+    # Its stages are too short to be worth a bar, unless they embed texts.
+    with step("Backtesting", spark if values.encoder else None):
         check_output(spark, values.output)
         check_output(spark, summary_output)
         columns = [values.text, values.embedding, values.label, values.predicted, *values.group]

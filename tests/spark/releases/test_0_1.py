@@ -32,7 +32,9 @@ def rows_of(table, period, columns):
 
 
 def identity(row):
-    return repr([row.asDict().get("level"), *(v for v in row if isinstance(v, str | bytes))])
+    """All that tells a table's rows apart, so that their order does not depend on the engine."""
+    texts = [value for value in flat(row) if isinstance(value, str | bytes)]
+    return repr([*texts, *map(row.asDict().get, ("level", "repeat", "id", "item"))])
 
 
 def flat(value):

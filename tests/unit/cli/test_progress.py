@@ -3,6 +3,7 @@ import re
 import sys
 
 from prevspark.cli import progress
+from prevspark.progress import advance, embedding
 
 
 def shown(show, states, monkeypatch):
@@ -33,6 +34,14 @@ def test_a_log_tells_the_time_left_from_the_pace_of_the_running_stage(monkeypatc
         "Estimating... 30 s, 10 of 100 tasks",
         "Estimating... 45 s, 20 of 100 tasks, 02:00 left",
     ]
+
+
+def test_texts_are_counted_while_this_process_embeds_some():
+    with progress._tasks_of(None) as tasks:
+        with embedding(10):
+            advance(4)
+            assert tasks() == (4, 10, "texts")
+        assert tasks() == (0, 0, "tasks")
 
 
 def test_a_short_step_in_a_log_is_one_line(capsys):
