@@ -4,8 +4,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
@@ -70,7 +70,7 @@ def _draw_bar(doing: str, tasks: Tasks, pause: Pause) -> None:
 @contextmanager
 def _tasks_of(spark: "SparkSession | None") -> Iterator[Tasks]:
     """Texts while this process embeds some, and else Spark's tasks."""
-    watching: Any = nullcontext(lambda: (0, 0))
+    watching: AbstractContextManager[Callable[[], tuple[int, int]]] = nullcontext(lambda: (0, 0))
     if spark is not None:
         from prevspark.spark.progress import watching_tasks
 
