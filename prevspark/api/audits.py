@@ -16,7 +16,6 @@ from prevspark.arrays import Floats, Ints
 from prevspark.classifiers.judges import StackedJudges, VoteShares
 from prevspark.classifiers.model import Model
 from prevspark.classifiers.parts import Parts
-from prevspark.classifiers.registered import RegisteredScorer
 from prevspark.classifiers.scorer import GivenScores, Scorer
 from prevspark.classifiers.training import log_losses
 from prevspark.exceptions import PrevsparkError, argument, inform, listing, suggestion, warn
@@ -302,8 +301,7 @@ def _out_of_fold(parts: Parts, collected: pa.Table, scores: Floats, labels: Ints
         scores = np.where(place[:, None] >= 0, known.scores[place], scores)
     # A document that was embedded twice need not have the same numbers both times.
     may_be_missed = parts.text_digests is None or parts.scorer.reads == "embedding"
-    was_trained = not isinstance(parts.scorer, GivenScores | RegisteredScorer)
-    if may_be_missed and was_trained and len(known.labels):
+    if may_be_missed and parts.scorer.is_trained and len(known.labels):
         _warn_if_too_good(log_losses(scores, labels), log_losses(known.scores, known.labels))
     return scores
 

@@ -11,10 +11,8 @@ from prevspark.spark.frames import has_rows
 from prevspark.spark.io.metadata import keys_of, metadata_of
 from prevspark.spark.prevalence import counting
 from prevspark.spark.prevalence.scoring import document_columns, scoring_of
-from prevspark.tables.counts import COLUMNS, KIND
+from prevspark.tables.counts import COLUMNS, KIND, STORED_COLUMNS
 from prevspark.tables.periods import PERIOD, overlapping
-
-STORED_COLUMNS = (*COLUMNS, "model", "weight_column")
 
 
 def is_counts(rows: DataFrame) -> bool:
@@ -78,7 +76,7 @@ def stored_counts(
     # Periods are added together, unless each is a group of its own.
     grouped_by = map(header_key, [*keys_of(counts), *keys.values()])
     adds_periods = PERIOD in counts.columns and PERIOD not in grouped_by
-    carried = [*STORED_COLUMNS, PERIOD] if adds_periods else STORED_COLUMNS
+    carried = [*STORED_COLUMNS, PERIOD] if adds_periods else [*STORED_COLUMNS]
     rows = select_as(counts, keys | {name: name for name in carried})
     has_profiles = F.col("word_profiles").isNotNull() if with_word_profiles else F.lit(True)
     period = F.col(PERIOD).cast("string") if adds_periods else F.lit("")

@@ -1,7 +1,7 @@
 """From labelled rows in memory to a model's parts."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -21,7 +21,7 @@ from prevspark.classifiers.pipeline import (
     require_classes,
 )
 from prevspark.classifiers.recipes import RECIPES
-from prevspark.classifiers.training import stratified_folds, train
+from prevspark.classifiers.training import Recipe, stratified_folds, train
 from prevspark.classifiers.word_profiles import WordProfiles
 from prevspark.exceptions import PrevsparkError, argument, listing, warn
 from prevspark.labels import Classes, label_key
@@ -50,10 +50,23 @@ def labelled_scores(scores: Floats, labels: Ints, prior: Floats | None = None) -
     )
 
 
-def one_thread() -> AbstractContextManager[Any]:
-    """The vectors are too short for threads to pay, and on a busy driver they cost dearly."""
+def fit_recipe(
+    name: str,
+    recipe: Recipe,
+    documents: pa.Array,
+    labels: Ints,
+    classes: Classes,
+    column: str,
+    seed: int,
+    groups: Ints | None,
+) -> Parts:
+    # The vectors are too short for threads to pay, and on a busy driver they cost dearly.
     # Version 2, which Databricks 15.4 has, prints a stack trace when it looks at newer libraries.
-    return nullcontext() if version("threadpoolctl").startswith("2.") else threadpool_limits(1)
+    with nullcontext() if version("threadpoolctl").startswith("2.") else threadpool_limits(1):
+        trained = train(recipe, documents, labels, seed, groups)
+    labelled = labelled_scores(trained.out_of_fold_scores, labels)
+    labelled = replace(labelled, group_out_scores=trained.group_out_scores)
+    return Parts(name, classes, (column,), labelled, trained.scorer, trained.setting)
 
 
 def fit_built_in(
@@ -66,12 +79,9 @@ def fit_built_in(
     groups: Ints | None = None,
 ) -> Parts:
     strings = pa.array(documents, pa.large_string())
-    with one_thread():
-        trained = train(RECIPES[name], strings, labels, seed, groups)
+    parts = fit_recipe(name, RECIPES[name], strings, labels, classes, column, seed, groups)
     profiles = WordProfiles.learn(strings, labels, seed) if len(classes.names) == 2 else None
-    labelled = labelled_scores(trained.out_of_fold_scores, labels)
-    labelled = replace(labelled, group_out_scores=trained.group_out_scores)
-    return Parts(name, classes, (column,), labelled, trained.scorer, trained.setting, profiles)
+    return replace(parts, word_profiles=profiles)
 
 
 def fit_pipeline(

@@ -142,7 +142,7 @@ def _parts(stored: Stored, classes: Classes, scorer: SavedScorer) -> Parts:
         stored.array("groups", np.int64, len(labels)),
         header.get("drawn"),
         if_present("inclusion", np.float64),
-        bool(header["group_columns"]) and not isinstance(scorer, GivenScores | RegisteredScorer),
+        bool(header["group_columns"]) and scorer.is_trained,
         if_present("group_out_scores", np.float64, score_width(class_count)),
     )
     return Parts(

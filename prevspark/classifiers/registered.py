@@ -102,6 +102,7 @@ class RegisteredClassifier:
 @dataclass(frozen=True)
 class RegisteredScorer(SavedScorer):
     reads = "columns"
+    is_trained = False
     classifier: RegisteredClassifier
     reading: ScoreReading  # without classes, the output is the positive class's probability
     classes: Classes

@@ -55,6 +55,7 @@ class Scorer(ABC):
     # struct array of "text and embedding", or with a field for each of the "judges"; or a pandas
     # DataFrame of named "columns".
     reads: ClassVar[str]
+    is_trained: ClassVar[bool] = True  # on the model's labelled rows, and so on their groups
 
     @abstractmethod
     def scores(self, documents: Any) -> Floats:
@@ -98,6 +99,7 @@ class GivenScores(SavedScorer):
     """The user's own classifier has already run, and its probabilities are in the input."""
 
     reads = "probabilities"
+    is_trained = False
     class_count: int
     reading: ScoreReading = field(default_factory=ScoreReading)
 

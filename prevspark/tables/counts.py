@@ -16,6 +16,7 @@ from prevspark.tables.packing import Packing, pack_rows
 
 KIND = "counts"
 COLUMNS = {"n_left_out": "bigint", "histogram": "binary", "word_profiles": "binary"}
+STORED_COLUMNS = COLUMNS | {"model": "string", "weight_column": "string"}
 _ROWS_AT_ONCE = 250_000
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from prevspark.exceptions import PrevsparkError, listing
 from prevspark.tables import backtest, comparison, counts, prevalence, views
 from prevspark.tables.groups.rollup import DEPTH
-from prevspark.tables.metadata import TableMetadata
+from prevspark.tables.metadata import ROW_NAMES, TableMetadata
 from prevspark.tables.periods import PERIOD
 from prevspark.tables.schema import ARROW_TYPES
 from prevspark.tables.trend.columns import ALERT, ALERT_COLUMNS
@@ -25,11 +25,10 @@ _TYPES = {
     views.PREVALENCE: prevalence.COLUMNS,
     views.ALERTS: ALERT_COLUMNS,
     views.AGREEMENT: AGREEMENT_COLUMNS,
-    counts.KIND: counts.COLUMNS | {"model": "string", "weight_column": "string"},
+    counts.KIND: counts.STORED_COLUMNS,
 }
 _OPTIONAL = {ALERT: "string", DEPTH: "bigint"}  # ours at the end, and the user's among the keys
 _ROW_NUMBERS = re.compile(r"index|Unnamed: 0|__index_level_0__")
-_TELL_ROWS_APART = (PERIOD, DEPTH, "classifier", "reference", "class", "method", "level")
 
 
 def recognised(table: pa.Table) -> tuple[pa.Table, TableMetadata | None]:
@@ -102,7 +101,7 @@ def _as_key(values: Any, name: str) -> Any:
 
 def _are_distinct(table: pa.Table, keys: list[str]) -> bool:
     names = [
-        name for name in dict.fromkeys([*keys, *_TELL_ROWS_APART]) if name in table.schema.names
+        name for name in dict.fromkeys([*keys, PERIOD, *ROW_NAMES]) if name in table.schema.names
     ]
     if any(pa.types.is_nested(table[name].type) for name in names):
         return True

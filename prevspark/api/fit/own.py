@@ -27,7 +27,7 @@ from prevspark.spark.readings.scores import Scores
 class OwnScores(Learner):
     reading: ScoreReading
 
-    is_trained = False
+    is_trained = GivenScores.is_trained
 
     def size(self, rows: DataFrame) -> Column:
         return F.lit(0)
@@ -73,7 +73,7 @@ class OwnRegistered(Learner):
     classifier: RegisteredClassifier
     reading: ScoreReading
 
-    is_trained = False
+    is_trained = RegisteredScorer.is_trained
 
     def documents(self, rows: DataFrame, classes: Classes, labels: Counter[object]) -> Documents:
         self._classes, self._labels = classes, in_order(class_sizes(labels))

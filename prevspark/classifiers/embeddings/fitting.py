@@ -10,10 +10,9 @@ from prevspark.classifiers.embeddings import dense
 from prevspark.classifiers.embeddings.combined import Stack, WordsAndEmbedding, WordsAndEncoder
 from prevspark.classifiers.embeddings.encoder import Encoder
 from prevspark.classifiers.embeddings.vectors import Vectors, are_usable, lists_of
-from prevspark.classifiers.fitting import labelled_scores, one_thread
+from prevspark.classifiers.fitting import fit_recipe
 from prevspark.classifiers.linear import LinearScorer
 from prevspark.classifiers.parts import Parts
-from prevspark.classifiers.training import train
 from prevspark.exceptions import PrevsparkError, warn
 from prevspark.labels import Classes
 
@@ -21,11 +20,8 @@ from prevspark.labels import Classes
 def fit_embedding(
     vectors: Vectors, labels: Ints, classes: Classes, column: str, seed: int, groups: Ints | None
 ) -> Parts:
-    with one_thread():
-        trained = train(dense.RECIPE, lists_of(vectors), labels, seed, groups)
-    labelled = labelled_scores(trained.out_of_fold_scores, labels)
-    labelled = replace(labelled, group_out_scores=trained.group_out_scores)
-    return Parts("embedding", classes, (column,), labelled, trained.scorer, trained.setting)
+    lists = lists_of(vectors)
+    return fit_recipe("embedding", dense.RECIPE, lists, labels, classes, column, seed, groups)
 
 
 def with_embedding(words: Parts, embedding: Parts) -> Parts:

@@ -16,8 +16,9 @@ from prevspark.spark.columns import ColumnNames, as_list, column, resolve
 from prevspark.spark.fields import as_text, with_fields, without_vectors
 from prevspark.spark.io.delta import Location
 from prevspark.spark.io.locations import local_path
-from prevspark.spark.io.metadata import ROW_NAMES, metadata_of
+from prevspark.spark.io.metadata import metadata_of
 from prevspark.spark.workers import streamed
+from prevspark.tables.metadata import ROW_NAMES
 from prevspark.tables.periods import PERIOD
 
 _MOST_MAP_KEYS = 1000

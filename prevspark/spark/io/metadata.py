@@ -9,13 +9,11 @@ from pyspark.sql import functions as F
 
 from prevspark.exceptions import PrevsparkError, listing
 from prevspark.spark.columns import column, quoted
-from prevspark.tables.metadata import METADATA_KEY, TableMetadata
+from prevspark.tables.metadata import METADATA_KEY, ROW_NAMES, TableMetadata
 from prevspark.tables.periods import PERIOD
 
 # A column's default, generation or constraint, which would make it a rule of the results' table.
 _OF_THE_INPUTS_TABLE = re.compile(r"CURRENT_DEFAULT|EXISTS_DEFAULT|delta\.")
-# With the period and the user's keys, these say what a row of estimates is about.
-ROW_NAMES = ("depth", "classifier", "classifiers", "reference", "class", "method", "level")
 
 
 def with_metadata(
