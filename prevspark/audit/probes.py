@@ -1,17 +1,19 @@
 """One query that counts the input's rows by the values and ranges that an audit has met."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import FloatType, NumericType
 
-from prevspark.arrays import Floats, Ints
+from prevspark.arrays import Batches, Floats, Ints, sums_by
 from prevspark.audit.cells import Cells
 from prevspark.audit.keys import cell_hash
-from prevspark.engine.frames import column, from_numbers, quoted, thinned
+from prevspark.engine.frames import quoted, thinned
 from prevspark.engine.workers import collect_batches
 from prevspark.exceptions import PrevsparkError
 
@@ -52,19 +54,19 @@ class Probe:
 def probes_of(documents: DataFrame, name: str, cells: Cells) -> list[Probe]:
     text = f"CAST({quoted(name)} AS STRING)"
     numbers, values = cells.numbers, np.where(cells.heads.fillna("") == "", EMPTY, cells.hashes)
-    is_filled, number = F.expr(f"{text} != ''"), F.expr(f"try_cast({text} AS DOUBLE)")
+    is_filled, number = f"{text} != ''", f"try_cast({text} AS DOUBLE)"
     if isinstance(kind := documents.schema[name].dataType, NumericType):  # text would be slow
-        is_filled, number = column(name).isNotNull(), column(name).cast("double")
+        is_filled, number = f"{quoted(name)} IS NOT NULL", f"CAST({quoted(name)} AS DOUBLE)"
         if numbers is not None and isinstance(kind, FloatType):
             numbers = numbers.astype(np.float32).astype(float)
-    of_input = F.when(is_filled, cell_hash(documents, name)).otherwise(EMPTY)
+    of_input = F.when(F.expr(is_filled), cell_hash(documents, name)).otherwise(EMPTY)
     days = cells.heads.astype(object).str.extract(_DAY).astype(float) @ [10_000, 100, 1]
     if cells.is_time and days.count() == cells.heads.count():
-        number = F.expr(f"try_cast(replace(substring({text}, 1, 10), '-', '') AS BIGINT)")
+        number = f"try_cast(replace(substring({text}, 1, 10), '-', '') AS BIGINT)"
         numbers, values, of_input = (
             days.to_numpy(),
             days.fillna(EMPTY).to_numpy(int),
-            F.coalesce(number, F.lit(EMPTY)),
+            F.expr(f"coalesce({number}, {EMPTY})"),
         )
     probes = []
     if len(np.unique(values)) * _REPEATS <= len(values):
@@ -78,8 +80,9 @@ def probes_of(documents: DataFrame, name: str, cells: Cells) -> list[Probe]:
         known = numbers[np.isfinite(numbers)]
         edges = np.quantile(known, np.arange(_RANGES) / _RANGES).tolist()
         edges.append(float(np.nextafter(known.max(), np.inf)))
-        ranges = sum((F.when(number >= edge, 1).otherwise(0) for edge in edges), F.lit(0))
-        ranges = F.when(number.isNull() | F.isnan(number), EMPTY).otherwise(ranges)
+        below = " ".join(f"WHEN {number} < {edge!r}d THEN {at}" for at, edge in enumerate(edges))
+        is_empty = f"{number} IS NULL OR isnan(CAST({number} AS DOUBLE))"
+        ranges = F.expr(f"CASE WHEN {is_empty} THEN {EMPTY} {below} ELSE {len(edges)} END")
         values = np.where(np.isnan(numbers), EMPTY, np.searchsorted(edges, numbers, "right"))
         probes.append(Probe(name, ranges.cast("bigint"), values, True, cells.is_time))
     return probes
@@ -92,27 +95,35 @@ def with_sizes(
     if not probes:
         return [], size
     share, values = min(ROWS_COUNTED / size, 1), [np.unique(probe.of_audit) for probe in probes]
-    met = {"probe": np.repeat(range(len(probes)), list(map(len, values)))}
-    met |= {
-        "value": np.concatenate(values),
-        "part": np.concatenate([np.arange(len(v)) for v in values]),
-    }
     rows = thinned(documents, share) if share < 1 else documents
+    # A lambda keeps Spark from making one Java method of it all, too long to be compiled.
+    weight = F.transform(F.array(weight), lambda own: own)[0].alias("weight")
     rows = rows.select(
-        weight.alias("weight"), F.array(*(p.of_input for p in probes)).alias("values")
-    ).select("weight", F.posexplode("values").alias("probe", "value"))
-    rows = rows.withColumn("probe", F.col("probe").cast("bigint")).join(
-        F.broadcast(from_numbers(documents.sparkSession, met)), ["probe", "value"], "left"
+        *(probe.of_input.alias(f"probe{at}") for at, probe in enumerate(probes)), weight
     )
-    empty = F.sum(F.when(F.col("value") == EMPTY, F.col("weight"))).alias("empty")
-    collected = collect_batches(
-        rows.groupBy("probe", "part").agg(F.sum("weight").alias("all"), empty)
-    )
-    if collected is None:
+    if (collected := collect_batches(rows, partial(_counted, values))) is None:
         raise PrevsparkError("The input changed while it was being read. Run again.")
-    counted = []
-    for at, own in collected.to_pandas().fillna({"part": -1, "all": 0}).groupby("probe"):
-        sizes = np.zeros(len(values[at]) + 1)
-        sizes[own["part"].to_numpy(int)] = own["all"] / share
-        counted.append(replace(probes[at], sizes=sizes, empty=own["empty"].sum() / share))
-    return counted, sizes.sum()
+    totals = sums_by(collected["part"].to_numpy(), collected["size"].to_numpy(), _ends(values)[-1])
+    each = np.split(totals / share, _ends(values)[:-1])
+    counted = [
+        replace(p, sizes=own[:-1], empty=own[-1]) for p, own in zip(probes, each, strict=True)
+    ]
+    return counted, each[0][:-1].sum()
+
+
+def _ends(values: list[Ints]) -> Ints:
+    return np.cumsum([len(own) + 2 for own in values])
+
+
+def _counted(values: list[Ints], batches: Batches) -> Batches:
+    """For one probe after another, the weight of each of its values, of all others, and of `EMPTY`."""
+    sizes, indexes = np.zeros(_ends(values)[-1]), list(map(pd.Index, values))
+    for batch in batches:
+        weights = batch["weight"].fill_null(0).to_numpy()
+        for own, met, cells in zip(
+            np.split(sizes, _ends(values)), indexes, batch.columns, strict=False
+        ):
+            parts = cells.to_numpy()
+            own[:-1] += sums_by(met.get_indexer(parts) % (len(met) + 1), weights, len(met) + 1)
+            own[-1] += weights @ (parts == EMPTY)
+    yield pa.RecordBatch.from_pydict({"part": np.flatnonzero(sizes), "size": sizes[sizes != 0]})

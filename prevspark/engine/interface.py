@@ -37,6 +37,7 @@ Value = TypeVar("Value")
 _IDS_PER_PARTITION = 2**33  # in monotonically_increasing_id
 _SIDE_INPUT = "side_input"
 _MOST_SHIPPED_KEPT = 4
+_MOST_PLAIN_ALIASES = 6
 _SLOW_ROWS_A_TASK, _MOST_TASKS = 1000, 20_000
 _MOST_CLOSURE_BYTES = 120_000_000  # a Spark Connect message holds 128 MB
 _NO_TABLE = re.compile(
@@ -141,6 +142,18 @@ class Engine:
         return joined.withColumn(_SIDE_INPUT, F.when(is_first, F.col(_SIDE_INPUT)))
 
     # Plans
+
+    def renamed(self, rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
+        """These columns (the values) under new names (the keys).
+
+        Spark rewrites each condition on the rows for every subset of the columns that are renamed,
+        so with one condition on 40 columns it never ends (SPARK-33152). Conditions do not pass,
+        either way, through an expression that it cannot foresee.
+        """
+        if len(names) <= _MOST_PLAIN_ALIASES:
+            return rows.select(*(column(name).alias(alias) for alias, name in names.items()))
+        same = "IF(spark_partition_id() >= 0, {}, NULL) AS {}"
+        return rows.selectExpr(*(same.format(quoted(names[new]), quoted(new)) for new in names))
 
     def shared(self, rows: DataFrame) -> DataFrame:
         """For rows that one query shuffles and then uses twice. Spark reuses the shuffle."""

@@ -61,8 +61,7 @@ def select_as(frame: DataFrame, names: Mapping[str, str]) -> DataFrame:
     """Select the user's columns (the values) under safe aliases (the keys)."""
     frame = with_fields(frame, names.values())
     spelling = resolve(frame, names.values())
-    rows = frame.select(*(column(spelling[name]).alias(alias) for alias, name in names.items()))
-    return engine_of(rows).apart_from_its_scan(rows)
+    return engine_of(frame).renamed(frame, {alias: spelling[name] for alias, name in names.items()})
 
 
 def numbered(prefix: str, names: Sequence[str]) -> dict[str, str]:

@@ -76,6 +76,10 @@ class Sail(Connect):
         fetch = self.ship(bytes(side_input.collect()[0][0]))
         return map_batches(rows, lambda batches: function(batches, fetch()), schema)
 
+    def renamed(self, rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
+        own = (column(name).alias(alias) for alias, name in names.items())
+        return self.apart_from_its_scan(rows.select(*own))
+
     def shared(self, rows: DataFrame) -> DataFrame:
         """Sail reuses no shuffle."""
         # A checkpoint fails on a name with a dot, and where Sail's plans disagree on what can be
