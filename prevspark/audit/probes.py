@@ -116,7 +116,7 @@ def _ends(values: list[Ints]) -> Ints:
 
 
 def _counted(values: list[Ints], batches: Batches) -> Batches:
-    """For one probe after another, the weight of each of its values, of all others, and of `EMPTY`."""
+    """For each probe in turn, the weight of its values, of all others, and of `EMPTY`."""
     sizes, indexes = np.zeros(_ends(values)[-1]), list(map(pd.Index, values))
     for batch in batches:
         weights = batch["weight"].fill_null(0).to_numpy()
