@@ -26,6 +26,13 @@ ARROW_TYPES = {
 }
 
 
+def packed(items: NDArray[Any], offsets: Ints) -> pa.Array:
+    """One binary value for each run of the items, without a copy."""
+    byte_offsets = (offsets * items.itemsize).astype(np.int32)
+    buffers = [None, pa.py_buffer(byte_offsets), pa.py_buffer(items.view(np.uint8))]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+
+
 def sums_by(numbers: Ints, values: ArrayLike, size: int = 0) -> Floats:
     """The sum of `values` for each number from 0, for at least `size` numbers."""
     return np.bincount(numbers, np.asarray(values, dtype=np.float64), size).astype(np.float64)

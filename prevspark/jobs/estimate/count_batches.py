@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from prevspark.arrays import Batches, Bools, Floats, Ints
+from prevspark.arrays import Batches, Bools, Floats, Ints, packed
 from prevspark.classifiers.scorer import all_scores, usable_scores
 from prevspark.classifiers.word_profiles import WordProfiles
 from prevspark.exceptions import PrevsparkError
@@ -157,10 +157,10 @@ class Packing:
         records = np.empty(len(histograms.table), self._record)
         for name, column in self._columns.items():
             records[name] = histograms.table[:, column]
-        return _pack(records, histograms.offsets)
+        return packed(records, histograms.offsets)
 
-    def unpack(self, packed: pa.Array) -> Histograms:
-        records, offsets = _unpack(packed, self._record)
+    def unpack(self, values: pa.Array) -> Histograms:
+        records, offsets = _unpack(values, self._record)
         if not (records["count"] >= 1).all():
             raise PrevsparkError(_DAMAGED)
         table = np.empty((len(records), SCORES + score_width(self.class_count)))
@@ -182,23 +182,17 @@ class Packing:
 
 
 def pack_rows(matrix: Floats) -> pa.Array:
-    return _pack(matrix.astype("<f8").ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
+    return packed(matrix.astype("<f8").ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
 
 
-def unpack_rows(packed: pa.Array) -> Floats:
-    return _unpack(packed, np.dtype("<f8"))[0].reshape(len(packed), -1)
+def unpack_rows(values: pa.Array) -> Floats:
+    return _unpack(values, np.dtype("<f8"))[0].reshape(len(values), -1)
 
 
-def _pack(items: NDArray[Any], offsets: Ints) -> pa.Array:
-    byte_offsets = (offsets * items.itemsize).astype(np.int32)
-    buffers = [None, pa.py_buffer(byte_offsets), pa.py_buffer(items.view(np.uint8))]
-    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
-
-
-def _unpack(packed: pa.Array, item: np.dtype[Any]) -> tuple[NDArray[Any], Ints]:
-    packed = packed.cast(pa.large_binary())
-    _, offset_buffer, data = packed.buffers()
-    byte_offsets = np.frombuffer(offset_buffer, np.int64)[packed.offset :][: len(packed) + 1]
+def _unpack(values: pa.Array, item: np.dtype[Any]) -> tuple[NDArray[Any], Ints]:
+    values = values.cast(pa.large_binary())
+    _, offset_buffer, data = values.buffers()
+    byte_offsets = np.frombuffer(offset_buffer, np.int64)[values.offset :][: len(values) + 1]
     offsets, spare = np.divmod(byte_offsets - byte_offsets[0], item.itemsize)
     if spare.any():
         raise PrevsparkError(_DAMAGED)

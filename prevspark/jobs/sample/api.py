@@ -28,6 +28,7 @@ from prevspark.jobs.sample.columns import SAMPLE_KIND
 from prevspark.jobs.sample.drawing import TWO_CLASSES, Request, draw, note_width
 from prevspark.jobs.sample.leverage import LEVERAGE, with_leverage
 from prevspark.jobs.sample.plan import with_a_row_per_item
+from prevspark.jobs.sample.ranking import with_sizes
 from prevspark.jobs.sample.recheck import rows_to_recheck
 from prevspark.jobs.sample.top_up import EarlierAudit
 from prevspark.labels import MOST_CLASSES, MOST_VERDICTS, Classes
@@ -197,26 +198,24 @@ def sample(
     if for_ and require_choice("for", for_, defaults.PURPOSES) == "error-rates":
         rows = sampling.by_verdict(rows, bound)
         request, earlier = replace(request, is_even=True), earlier and earlier.sized_by(rows)
-    count, weightless = rows.agg(
-        F.count("*"), F.count("*") - F.count(F.when(F.col("weight") > 0, 1))
-    ).collect()[0]
+    sized, count, weightless = with_sizes(rows)
     if weightless:
         warn(
             f"{weightless:,} row(s) have no weight above 0 in {weight!r}, so they are no part of "
             "the share and cannot be drawn."
         )
 
-    pool, planner, plan = draw(rows, bound, earlier, request, by_cluster=bool(cluster))
+    pool, rows, planner, plan = draw(rows, sized, count, bound, earlier, request, bool(cluster))
     chosen = pool.iloc[plan.rows].assign(inclusion=plan.inclusion)
     chosen["place"] = np.random.default_rng(seed).permutation(len(chosen))
     if not formula:
         note_width(planner, plan, int(chosen["rows"].sum()), request, bool(groups), bool(cluster))
-    drawn = sampling.chosen_rows(rows, chosen, by_cluster=bool(cluster)).select(
+    drawn = sampling.chosen_rows(rows, chosen).select(
         *(F.col(alias).alias(name) for name, alias in aliases.items()),
         F.col("inclusion").alias("prevspark_inclusion"),
         F.col("place").alias(sampling.PLACE),
     )
-    frame_size = round((count - weightless) * (1 - (earlier.uncovered if earlier else 0)))
+    frame_size = round(count * (1 - (earlier.uncovered if earlier else 0)))
     name = zlib.crc32(chosen["hash"].to_numpy().tobytes()) % 2**24
     of_draw = F.lit(f"{earlier.next_round if earlier else 1}-{frame_size}-{name:x}")
     key = key_of(

@@ -11,8 +11,10 @@ from pyspark.sql import DataFrame
 from prevspark.arguments import require_count, require_fraction, require_one_of
 from prevspark.audit.sheet import MOST_ROWS
 from prevspark.classifiers.scorer import NoClassifier
+from prevspark.engine.interface import engine_of
 from prevspark.exceptions import PrevsparkError, argument, warn
 from prevspark.jobs.sample import plan as sampling
+from prevspark.jobs.sample.ranking import lowest_ranked
 from prevspark.jobs.sample.top_up import EarlierAudit
 from prevspark.labels import Classes
 from prevspark.scoring.documents import scoring_of
@@ -72,12 +74,22 @@ class Request:
 
 def draw(
     rows: DataFrame,
+    sized: DataFrame,
+    count: int,
     bound: BoundModel,
     earlier: EarlierAudit | None,
     request: Request,
     by_cluster: bool,
-) -> tuple[pd.DataFrame, Planner, Plan]:
-    """The pool, and the plan of which of its rows to take. The pool grows until it is enough."""
+) -> tuple[pd.DataFrame, DataFrame, Planner, Plan]:
+    """The pool, the input's rows for it, and the plan of which to take.
+
+    `sized` and `count` are from `with_sizes`. The pool grows until it is enough.
+    """
+    if not count:
+        raise PrevsparkError(
+            f"The input has no rows to draw. Check {argument('input', 'it')}, and any period "
+            "or filter."
+        )
     parts, earlier_count = bound.parts, len(earlier.unit) if earlier else 0
     variance = None
     if by_cluster or request.is_mean or request.is_even:  # they are drawn by their size alone
@@ -95,15 +107,13 @@ def draw(
         most = min(most, _MOST_POOL)
         # Each round needs random numbers of its own.
         seed = request.seed + (earlier_count << 40)
-        pool = sampling.lowest_ranked(rows, most + 1, seed, by_cluster)
-        if pool.empty:
-            raise PrevsparkError(
-                f"The input has no rows to draw. Check {argument('input', 'it')}, and any period "
-                "or filter."
-            )
+        pool = lowest_ranked(sized, count, most + 1, seed, by_cluster)
         rate = pool["uniform"].iloc[most] / pool["size"].iloc[most] if len(pool) > most else np.inf
         pool, width = pool[:most], parts.classes.score_width
-        scores, undrawn = sampling.scores_by_hash(rows, pool["hash"], scoring, width)
+        pooled = sampling.one_of_each(sampling.with_hash_among(rows, pool["hash"]))
+        # The drawn rows are among these, so the input is not read again, unless for whole clusters.
+        pooled = pooled if by_cluster else engine_of(pooled).computed_now(pooled)
+        scores, undrawn = sampling.scores_by_hash(pooled, pool["hash"], scoring, width)
         if is_unscored(scores).all():
             raise PrevsparkError(f"No row has {scoring.wanted}. Check the input and its columns.")
         if earlier and not earlier.audited.has_unscored:
@@ -130,7 +140,7 @@ def draw(
                 "for less, or for fewer groups."
             )
         if plan := planner.plan(wanted, must_fit=most == _MOST_POOL):
-            return pool, planner, plan
+            return pool, rows if by_cluster else pooled, planner, plan
         most = max(4 * most, _POOL_PER_LABEL * wanted)
 
 

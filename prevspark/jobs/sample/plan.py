@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
@@ -25,7 +25,6 @@ from prevspark.scoring.documents import Grouping, Scoring, scoring_of
 from prevspark.scoring.models import BoundModel
 
 PLACE = "prevspark_place"  # the column that orders the drawn rows
-_COPIES_AT_ONCE = 10_000
 # An item's votes only guide the draw, and so many show well enough how far the sources disagree.
 _MOST_VOTES = 50
 _MOST_JUDGES = 3
@@ -76,53 +75,24 @@ def by_verdict(rows: DataFrame, bound: BoundModel) -> DataFrame:
     return rows.withColumn("group", F.xxhash64("group", *texts))
 
 
-def lowest_ranked(rows: DataFrame, most: int, seed: int, by_cluster: bool) -> pd.DataFrame:
-    """Up to `most` rows or clusters, by rising `uniform` over `size`.
-
-    They also have `hash`, their number of `rows`, and `copy`, which counts equal rows from 0.
-    """
-    rows = rows.where(F.col("weight") > 0)
-    totals = rows.groupBy("group").agg(F.sum("weight").alias("total"))
-    totals = totals.withColumn("total", _rounded(F.col("total")))
-    distinct = rows.groupBy("hash", "group", "weight").count().join(totals, "group", "inner")
-    size, last = F.col("weight") / F.col("total"), F.col("count") - 1
-    if by_cluster:
-        size = _rounded(F.sum(size * F.col("count"))).alias("size")
-        units = distinct.groupBy("hash").agg(size, F.sum("count").alias("rows"))
-        units = units.withColumn("copy", F.lit(0))
-    else:
-        first = F.explode(F.sequence(F.lit(0), last, F.lit(_COPIES_AT_ONCE)))
-        copies = F.sequence("first", F.least(last, F.col("first") + _COPIES_AT_ONCE - 1))
-        units = distinct.withColumn("first", first).withColumn("copy", F.explode(copies))
-        units = units.withColumns({"size": size, "rows": F.lit(1)})
-    bits = F.shiftrightunsigned(F.xxhash64(F.lit(seed).cast("bigint"), "hash", "copy"), 12)
-    ranked = units.select(
-        *("hash", "copy", "rows"),
-        ((bits + 0.5) / 2.0**52).alias("uniform"),
-        F.greatest("size", F.lit(1e-100)).alias("size"),
-    )
-    lowest = collect_batches(ranked.orderBy(F.col("uniform") / F.col("size")).limit(most))
-    if lowest is None:
-        return pd.DataFrame(columns=ranked.columns)
-    pool = lowest.to_pandas()
-    return pool.iloc[np.argsort(pool["uniform"] / pool["size"])].reset_index(drop=True)
+def with_hash_among(rows: DataFrame, hashes: pd.Series) -> DataFrame:
+    wanted = from_numbers(rows.sparkSession, {"hash": hashes.unique()})
+    return rows.join(F.broadcast(wanted), "hash", "semi")
 
 
-def _rounded(sums: Column) -> Column:
-    """So that the order of a sum cannot change which rows are drawn."""
-    return F.format_string("%.6e", sums).cast("double")
+def one_of_each(rows: DataFrame) -> DataFrame:
+    """Not by dropDuplicates, which refuses a map column."""
+    first = F.row_number().over(Window.partitionBy("hash").orderBy("hash")) == 1
+    return rows.withColumn("is_first", first).where("is_first").drop("is_first")
 
 
 def scores_by_hash(
     rows: DataFrame, hashes: pd.Series, scoring: Scoring, width: int
 ) -> tuple[Floats, Bools]:
-    """For each hash, the scores of its row, and its `undrawn`."""
-    wanted = from_numbers(rows.sparkSession, {"hash": hashes.unique()})
-    documents = rows.join(F.broadcast(wanted), "hash", "semi").select(
-        "hash", "undrawn", scoring.document.alias("document")
-    )
+    """For each hash, the scores of its one row in `rows`, and its `undrawn`."""
+    documents = rows.select("hash", "undrawn", scoring.document.alias("document"))
     scored = collect_batches(
-        scoring.spread(documents.dropDuplicates(["hash"]), hashes.nunique()),
+        scoring.spread(documents, hashes.nunique()),
         partial(scored_batches, scores_of=scoring.scores),
     )
     if scored is None or (at := pd.Index(scored["hash"].to_numpy()).get_indexer(hashes)).min() < 0:
@@ -130,16 +100,10 @@ def scores_by_hash(
     return scores_in(scored, width)[at], np.array(scored["undrawn"], dtype=bool)[at]
 
 
-def chosen_rows(rows: DataFrame, chosen: pd.DataFrame, by_cluster: bool) -> DataFrame:
+def chosen_rows(rows: DataFrame, chosen: pd.DataFrame) -> DataFrame:
     """For each of `chosen`, the row or cluster with its `hash`, and its `inclusion` and `place`."""
     numbers = {name: chosen[name].to_numpy() for name in ("hash", "inclusion", "place")}
-    wanted = F.broadcast(from_numbers(rows.sparkSession, numbers))
-    if by_cluster:
-        return rows.join(wanted, "hash", "inner")
-    matching = rows.join(wanted.select("hash"), "hash", "semi")
-    # Not dropDuplicates, which refuses a map column.
-    first = F.row_number().over(Window.partitionBy("hash").orderBy("hash")) == 1
-    return matching.withColumn("is_first", first).where("is_first").join(wanted, "hash", "inner")
+    return rows.join(F.broadcast(from_numbers(rows.sparkSession, numbers)), "hash", "inner")
 
 
 def with_a_row_per_item(

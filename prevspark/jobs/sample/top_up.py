@@ -15,7 +15,7 @@ from prevspark.audit.reading import Audited, group_weights
 from prevspark.audit.sheet import AuditSource, inclusion_column
 from prevspark.engine.frames import column, from_numbers, row_hash
 from prevspark.exceptions import warn
-from prevspark.jobs.sample.plan import PLACE
+from prevspark.jobs.sample.plan import PLACE, with_hash_among
 from prevspark.readings.names import spellings
 from prevspark.scoring.documents import Grouping
 from prevspark.stats.prevalence.audit.planning import EarlierRows
@@ -93,8 +93,7 @@ class EarlierAudit:
         """For a draw that is even within each `group` of these rows, whatever their scores."""
         rows = rows.where(F.col("weight") > 0)
         totals = rows.groupBy("group").agg(F.sum("weight").alias("total"))
-        wanted = from_numbers(rows.sparkSession, {"hash": self.hashes.unique()})
-        own = rows.join(F.broadcast(wanted), "hash", "semi").join(totals, "group")
+        own = with_hash_among(rows, self.hashes).join(totals, "group")
         add_up = F.sum if self.audited.joined.frame.cluster else F.max
         by_hash = own.groupBy("hash").agg(add_up(F.col("weight") / F.col("total"))).collect()
         sizes = self.hashes.map({row[0]: row[1] for row in by_hash}).to_numpy(float)

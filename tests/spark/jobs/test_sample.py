@@ -12,6 +12,7 @@ import prevspark
 from prevspark import PrevsparkError, PrevsparkWarning
 from prevspark.cli.main import main
 from prevspark.io.delta import read_table
+from prevspark.jobs.sample.ranking import xxhash64
 
 pytestmark = pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning")
 N = 30_000  # more than the pool holds
@@ -67,6 +68,13 @@ def test_equal_rows_are_drawn_one_by_one(spark):
     stands_for = (1 / drawn["inclusion_probability"]).groupby(drawn["verdict"]).sum()
     assert stands_for.tolist() == pytest.approx([0.9 * N, 0.1 * N], rel=0.3)
     assert 55 < (drawn["verdict"] == "flag").sum() < 150
+
+
+def test_the_random_numbers_are_sparks_own_hashes(spark):
+    rows = spark.range(-3, 4).selectExpr("id * 1234567890123456789 AS a", "id AS b")
+    found = rows.withColumn("hash", F.xxhash64("a", "b")).toPandas()
+    ours = xxhash64(found["a"].to_numpy(), found["b"].to_numpy())
+    assert ours.view(np.int64).tolist() == found["hash"].tolist()
 
 
 def test_a_top_up_draws_other_rows_and_the_rounds_stand_for_the_input_once(rows):
