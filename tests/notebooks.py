@@ -5,7 +5,7 @@ import nbformat
 from nbclient import NotebookClient
 
 import prevspark
-from tests.java import JAVA_OPTIONS
+from prevspark.engine.session import QUICK_START
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 
@@ -13,7 +13,7 @@ FOLDER = Path(__file__).parents[1] / "notebooks"
 def report_of(name, tmp_path, monkeypatch):
     """Runs the notebook, sees that it shows each plot once, and gives the page that it wrote."""
     path = FOLDER / f"{name}.ipynb"
-    monkeypatch.setenv("JAVA_TOOL_OPTIONS", JAVA_OPTIONS)
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", QUICK_START)
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]

@@ -232,8 +232,8 @@ class Engine:
         """Replace the table, or else one partition, in one commit."""
         delta_writer(rows, options, partition).save(path)
 
-    def latest_commit(self, sql_name: str, path: str | None, note_start: str) -> Commit | None:
-        """Of those whose note starts so. `path` is None for a table of the catalog."""
+    def latest_commit(self, sql_name: str, note_start: str) -> Commit | None:
+        """Of those whose note starts so."""
         history = self.spark.sql(f"DESCRIBE HISTORY {sql_name}")
         noted = history.where(F.col("userMetadata").startswith(note_start))
         latest = noted.select("version", "timestamp", "userMetadata").orderBy(F.desc("version"))

@@ -39,8 +39,23 @@ _IN_SPARK_ALREADY = (
     "org.apache.parquet:parquet-hadoop",
     "org.roaringbitmap:RoaringBitmap",
 )
-# The optimising compiler would take a core for as long as a small job runs, and to no purpose.
-_FOR_A_SMALL_JOB = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+# A small job's time goes on loading and compiling code that then runs only briefly.
+QUICK_START = " ".join(
+    [
+        "-XX:+IgnoreUnrecognizedVMOptions",
+        "-XX:TieredStopAtLevel=1",
+        "-XX:ReservedCodeCacheSize=256m",  # the level above cuts it to 48, and compiling stops
+        "-XX:+UseSerialGC",
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:-BytecodeVerificationRemote",  # of Spark's and Delta's own classes
+        "-XX:+UseTransparentHugePages",
+    ]
+)
+_FOR_A_SMALL_JOB = {
+    "spark.driver.defaultJavaOptions": QUICK_START,
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.databricks.delta.stats.skipping": "false",
+}
 _OF_THE_LOCAL_ENGINE = ("pysail", "deltalake", "grpc", "grpc_status")
 _sail_sessions: list[Any] = []  # the latest
 
@@ -86,9 +101,7 @@ def session_for(
     if launcher:
         return SparkSession.builder.getOrCreate()
     settings = {"spark.sql.catalogImplementation": "hive"} if lasting_catalog else {}
-    return start_local(
-        settings | ({"spark.driver.defaultJavaOptions": _FOR_A_SMALL_JOB} if is_small() else {})
-    )
+    return start_local(settings | (_FOR_A_SMALL_JOB if is_small() else {}))
 
 
 def running_session() -> SparkSession | None:

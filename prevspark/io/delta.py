@@ -5,6 +5,8 @@ import os
 import re
 import time
 from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -12,12 +14,13 @@ from pyspark.sql import functions as F
 
 from prevspark.engine.failures import plain_errors
 from prevspark.engine.frames import column, quoted
-from prevspark.engine.interface import delta_writer, engine_of
+from prevspark.engine.interface import Commit, delta_writer, engine_of
 from prevspark.exceptions import PrevsparkError, argument, listing, warn
 from prevspark.io.locations import (
     exists,
     holds_anything,
     is_catalog_name,
+    local_path,
     name_parts,
     require_writable,
     spark_path,
@@ -114,12 +117,27 @@ def read_table(spark: SparkSession, table: Location, period: str | None = None) 
 
 def read_lineage(spark: SparkSession, table: Location) -> dict[str, Any]:
     """What prevspark's latest commit to the table recorded, with its time; empty if none did."""
-    name = _as_text(table)
-    path = None if is_catalog_name(spark, name) else spark_path(spark, name)
-    if commit := engine_of(spark).latest_commit(_sql_name(spark, name), path, _OUR_NOTE):
-        version, written, note = commit
-        return dict(json.loads(note)) | {"table_version": version, "written": str(written)}
-    return {}
+    name, engine = _as_text(table), engine_of(spark)
+    is_path = engine.shares_our_disk and not is_catalog_name(spark, name)
+    if is_path and (folder := local_path(spark, name)):
+        commit = _latest_commit_in(folder)
+    else:
+        commit = engine.latest_commit(_sql_name(spark, name), _OUR_NOTE)
+    if commit is None:
+        return {}
+    version, written, note = commit
+    return dict(json.loads(note)) | {"table_version": version, "written": str(written)}
+
+
+def _latest_commit_in(folder: Path) -> Commit | None:
+    """From the log's files. Spark takes seconds over a table's history, and Sail has none."""
+    for file in sorted((folder / "_delta_log").glob(f"{'[0-9]' * 20}.json"), reverse=True):
+        with file.open("rb") as lines:
+            actions = (json.loads(line) for line in lines if b'"commitInfo"' in line)
+            info = next((own["commitInfo"] for own in actions if "commitInfo" in own), {})
+        if (note := str(info.get("userMetadata"))).startswith(_OUR_NOTE):
+            return int(file.stem), datetime.fromtimestamp(info["timestamp"] / 1000), note
+    return None
 
 
 def find_table(spark: SparkSession, table: str) -> DataFrame | None:

@@ -107,10 +107,14 @@ class LabelReading:
         cells = rows.where(cell.isNotNull()).groupBy(cell.alias("cell")).count().take(_MOST_CELLS)
         counts = dict(sorted(map(tuple, cells)))
         lists = {cell: items for cell in counts if (items := _items(cell, name)) is not None}
+        # Beside nulls for no label and lists of several, an empty list is a row with no tag.
+        are_tags = positive is not None and [] in lists.values()
+        are_tags = are_tags and max(map(len, lists.values())) > 1
+        are_tags = are_tags and has_rows(rows.where(~is_filled(cell)))
         if lists and (_look_like_answers(lists, counts) if are_answers is None else are_answers):
             changes = _answers(counts, lists, name, positive, abstain, classes)
         else:
-            changes = plain_labels(counts, name, positive, abstain, classes)
+            changes = plain_labels(counts, name, positive, abstain, classes, are_tags)
         if len(cells) == _MOST_CELLS:
             raise too_many_values(name)
         return cls(kind, changes)
@@ -166,10 +170,12 @@ def plain_labels(
     positive: object,
     abstain: object,
     classes: Iterable[object] = (),
+    are_tags: bool = False,
 ) -> dict[str, str]:
     """The label of each cell that is not one as it stands. It is '' where there is none.
 
-    `counts` says how often each cell occurs. `classes` are those already known by name.
+    `counts` says how often each cell occurs. `classes` are those already known by name. With
+    `are_tags`, an empty list is not of the positive class.
     """
     no_answer, wanted = set(map(class_key, abstain_keys(abstain, positive))), class_key(positive)
     lists = {cell: items for cell in counts if (items := _items(cell, column)) is not None}
@@ -177,7 +183,7 @@ def plain_labels(
     read: dict[str, str] = {}
     empty, abstained, several, sizes = (Counter[str]() for _ in range(4))
     for cell, count in counts.items():
-        items = lists.get(cell, [cell])
+        items = lists.get(cell, [cell]) or [f"not {label_text(positive)}"] * are_tags
         if cell not in lists and wanted and class_key(cell) not in {wanted, *no_answer}:
             parts = joined_labels(cell)
             items = parts if wanted in map(class_key, parts) else items

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from prevspark.engine.session import maven_mirror
-from tests.java import JAVA_OPTIONS
+from prevspark.engine.session import QUICK_START, maven_mirror
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -31,7 +30,7 @@ def variables(**more):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(leads)}
     if mirror := maven_mirror(Path.home() / ".m2" / "settings.xml"):
         kept.setdefault("DEFAULT_ARTIFACT_REPOSITORY", mirror)
-    own = {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": JAVA_OPTIONS}
+    own = {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": QUICK_START}
     return kept | own | {name: str(value) for name, value in more.items()}
 
 

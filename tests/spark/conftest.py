@@ -3,10 +3,9 @@ import fcntl
 import pytest
 
 import prevspark
-from prevspark.engine.session import start_local
+from prevspark.engine.session import QUICK_START, start_local
 from prevspark.simulate.reviews import simulate_reviews
 from tests.engines import ON_SAIL
-from tests.java import JAVA_OPTIONS
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +20,7 @@ def spark(tmp_path_factory):
         "spark.sql.warehouse.dir": str(warehouse),
         "spark.sql.shuffle.partitions": "3",
         "spark.driver.maxResultSize": "8m",  # nothing large may come to the driver
-        "spark.driver.extraJavaOptions": JAVA_OPTIONS,
+        "spark.driver.extraJavaOptions": QUICK_START,
     }
     with open(__file__) as one_at_a_time:  # two first starts would download the same jars
         fcntl.flock(one_at_a_time, fcntl.LOCK_EX)

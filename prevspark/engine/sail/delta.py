@@ -9,7 +9,6 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -20,23 +19,13 @@ from pyspark.sql.types import StructType
 
 from prevspark.arrays import Batches
 from prevspark.engine import METADATA_KEY, lacking
-from prevspark.engine.interface import Commit, Partition
+from prevspark.engine.interface import Partition
 from prevspark.exceptions import PrevsparkError
 
 _SCHEME = re.compile(r"^file:(/(?=[A-Za-z]:/))?")
 _UNSUPPORTED = re.compile(r"unsupported|not (yet )?supported", re.IGNORECASE)
 # deltalake fails on the first five, and takes %20 for a space.
 _NOT_IN_A_PATH = re.compile(r"[][^|\\]|%[0-9A-Fa-f]{2}")
-
-
-def commits(path: str) -> list[Commit]:
-    """From the latest back."""
-    history = table.history() if (table := open_table(path)) else []
-    return [
-        (each["version"], datetime.fromtimestamp(each["timestamp"] / 1000), each["userMetadata"])
-        for each in history
-        if each.get("userMetadata")
-    ]
 
 
 def own_metadata(metadata: Mapping[str, Any]) -> dict[str, str]:

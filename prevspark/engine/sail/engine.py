@@ -18,7 +18,7 @@ from prevspark import progress
 from prevspark.arrays import Batches
 from prevspark.engine import LOCAL, lacking
 from prevspark.engine.frames import column, in_session_zone
-from prevspark.engine.interface import ColumnMetadata, Commit, Connect, Partition
+from prevspark.engine.interface import ColumnMetadata, Connect, Partition
 from prevspark.engine.sail import delta
 from prevspark.engine.workers import map_batches
 
@@ -121,10 +121,6 @@ class Sail(Connect):
         self, rows: DataFrame, path: str, options: Mapping[str, Any], partition: Partition | None
     ) -> None:
         delta.write(self.stream(rows), rows.schema, path, options, partition)
-
-    def latest_commit(self, sql_name: str, path: str | None, note_start: str) -> Commit | None:
-        assert path is not None
-        return next((each for each in delta.commits(path) if each[2].startswith(note_start)), None)
 
     def is_made_from(self, rows: DataFrame, table: DataFrame) -> bool:
         """Sail lists no table's input files, but a plan names the links that it reads."""

@@ -49,10 +49,11 @@ def count_batches(
     """
 
     def counted(tally: _Tally, matches: Floats | None = None) -> Batches:
+        groups = tally.groups(keys)
         if not tags:
-            yield tally.rows(keys, prior, matches)
+            yield tally.rows(*groups, prior, matches)
         for tag, share, own in zip(tags, prior, tally.of_tags(keep_unscored), strict=False):
-            rows = own.rows(keys, np.array([1 - share, share]))
+            rows = own.rows(*groups, np.array([1 - share, share]))
             columns = [*rows.columns, pa.repeat(tag, len(rows))]
             yield pa.RecordBatch.from_arrays(columns, [*rows.schema.names, TAG])
 
@@ -95,20 +96,26 @@ class _Tally:
 
     def of_tags(self, keep_unscored: bool) -> Iterator["_Tally"]:
         """With one column of the scores after another. A row may lack only some tags' scores."""
-        usable, scores = np.concatenate(self.usable), np.concatenate(self.scores)
-        for column in np.ascontiguousarray(scores.T):
+        usable = np.concatenate(self.usable)
+        for column in np.hstack([np.ascontiguousarray(own.T) for own in self.scores]):
             kept, own = keep_unscored | ~is_unscored(column[:, None]), usable.copy()
             own[usable] = kept
             weights = [np.concatenate(self.weights)[kept]] if self.weights else []
             undrawn = [np.concatenate(self.undrawn)[kept]] if self.undrawn else []
             yield _Tally(self.keys, [own], [column[kept, None]], weights, undrawn)
 
-    def rows(
-        self, names: list[str], prior: Floats, matches: Floats | None = None
-    ) -> pa.RecordBatch:
+    def groups(self, names: list[str]) -> tuple[dict[str, pa.Array], Ints]:
+        """Each group's keys, and each row's group."""
         keys = [pa.concat_arrays(parts) for parts in zip(*self.keys, strict=True)]
+        group = _group_numbers(keys, sum(map(len, self.usable)))
+        a_member = np.empty(group.max(initial=-1) + 1, dtype=np.int64)
+        a_member[group] = np.arange(len(group))
+        return {name: key.take(a_member) for name, key in zip(names, keys, strict=True)}, group
+
+    def rows(
+        self, keys: dict[str, pa.Array], group: Ints, prior: Floats, matches: Floats | None = None
+    ) -> pa.RecordBatch:
         usable = np.concatenate(self.usable)
-        group = _group_numbers(keys, len(usable))
         size, kept = int(group.max(initial=-1)) + 1, group[usable]
         weights = np.concatenate(self.weights) if self.weights else None
         undrawn = np.concatenate(self.undrawn) if self.undrawn else None
@@ -119,18 +126,9 @@ class _Tally:
             factors = np.ones(len(kept)) if weights is None else weights
             members = sparse.csr_matrix((factors, (kept, np.arange(len(kept)))), (size, len(kept)))
             profiles = pack_rows(members @ matches)
-        a_member = np.empty(size, dtype=np.int64)
-        a_member[group] = np.arange(len(group))
         left_out = pa.array(np.bincount(group[~usable], minlength=size))
-        return pa.RecordBatch.from_arrays(
-            [
-                *(key.take(a_member) for key in keys),
-                left_out,
-                Packing(len(prior), weights is not None).pack(histograms),
-                profiles,
-            ],
-            [*names, *COUNTS_COLUMNS],
-        )
+        counts = left_out, Packing(len(prior), weights is not None).pack(histograms), profiles
+        return pa.RecordBatch.from_arrays([*keys.values(), *counts], [*keys, *COUNTS_COLUMNS])
 
 
 def _group_numbers(keys: list[pa.Array], size: int) -> Ints:

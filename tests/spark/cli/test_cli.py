@@ -7,10 +7,9 @@ import pytest
 
 import prevspark
 from prevspark.cli.main import main
-from prevspark.engine.session import maven_mirror
+from prevspark.engine.session import QUICK_START, maven_mirror
 from prevspark.io.delta import read_lineage, read_table
 from tests.engines import spark_only
-from tests.java import JAVA_OPTIONS
 
 
 @pytest.fixture
@@ -102,7 +101,7 @@ def test_a_refusal_on_an_executor_is_one_line(spark, files):
 def test_a_new_process_starts_quietly_and_keeps_its_catalog(spark, files):
     launched_here = ("PYSPARK_GATEWAY_PORT", "PYSPARK_GATEWAY_SECRET")
     env = {name: value for name, value in os.environ.items() if name not in launched_here}
-    env["JAVA_TOOL_OPTIONS"] = JAVA_OPTIONS
+    env["JAVA_TOOL_OPTIONS"] = QUICK_START
     line = "estimate --input all.csv --model model --method cc --output reviews.shares"
     done = subprocess.run(
         [sys.executable, "-m", "prevspark", *line.split()], env=env, capture_output=True, text=True

@@ -176,3 +176,12 @@ def test_tags_without_the_outcome_are_refused(rows, training, sheet, tagger):
         prevspark.fit(joined, text="text", label="tags", **OF_TAGS)
     with pytest.raises(PrevsparkError, match="fitted on tags"):
         prevspark.estimate(rows, tagger, outcome="share")
+
+
+def test_one_tag_as_the_positive_class_keeps_the_rows_that_have_no_tag(spark, rows, truth):
+    labelled = rows.assign(tags=[own if at < 900 else None for at, own in enumerate(truth["tags"])])
+    assert sum(not len(own) for own in truth["tags"][:900]) > 100
+    given = {"score": "p_rude", "label": "tags", "positive": "rude", "method": "labels"}
+    [found] = prevspark.estimate(labelled, **given).collect()
+    expected = np.mean(["rude" in own for own in truth["tags"][:900]])
+    assert (found["n_audit_labels"], found["estimate"]) == (900, pytest.approx(expected, abs=0.005))
