@@ -7,7 +7,7 @@ import pandas as pd
 
 import prevspark
 from prevspark.cli.options import Values
-from prevspark.cli.session import start_spark
+from prevspark.cli.start import start_spark
 from prevspark.cli.summaries import print_label_savings
 from prevspark.cli.terminal import print_table, step
 from prevspark.exceptions import PrevsparkError
@@ -30,7 +30,6 @@ _NOTICE = "All data here is synthetic: it is simulated, so that the truth is kno
 
 
 def run_demo(values: Values) -> None:
-
     folder = Path(values.output).absolute()
     _claim(folder)
     print(_NOTICE)

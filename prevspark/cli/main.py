@@ -9,6 +9,7 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any, NoReturn
 
 from prevspark.cli.commands import COMMANDS, SHARED_FLAGS
@@ -65,10 +66,14 @@ def _run(argv: Sequence[str]) -> None:
         raise PrevsparkError(
             f"{error.name} is not installed. Install prevspark with its extra `spark` or `local`."
         ) from error
-    from prevspark.cli import runs
+    from prevspark.cli.start import start_spark
 
     with stopping_sail(), plain_errors():
-        getattr(runs, command.name)(values)
+        if command.name == "demo":
+            import_module("prevspark.cli.demo").run_demo(values)
+        else:
+            spark = start_spark(values)
+            getattr(import_module("prevspark.cli.runs"), command.name)(spark, values)
 
 
 def _skip_last_collection() -> None:

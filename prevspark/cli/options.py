@@ -192,10 +192,10 @@ def _column_mistakes(command: Command, values: Values) -> list[str]:
 
 def _marks_counts(column_metadata: dict[str, Any]) -> bool:
     from prevspark.engine import METADATA_KEY
-    from prevspark.io.metadata import TableMetadata
 
     if not (stored := column_metadata.get(METADATA_KEY)):
         return False
+    from prevspark.io.metadata import TableMetadata
     from prevspark.jobs.estimate.columns import COUNTS_KIND
 
     return TableMetadata.from_json(stored).kind == COUNTS_KIND

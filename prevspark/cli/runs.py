@@ -5,7 +5,7 @@ This loads Spark, so it is imported only once the flags have been checked.
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import prevspark
 from prevspark.arguments import call_with
@@ -19,7 +19,6 @@ from prevspark.cli.session import (
     read_documents,
     read_input,
     read_results,
-    start_spark,
 )
 from prevspark.cli.terminal import print_written, step
 from prevspark.defaults import TAGS
@@ -29,7 +28,11 @@ from prevspark.io.metadata import metadata_of, options_of
 from prevspark.io.outputs import Output
 from prevspark.io.writing import check_new_file
 from prevspark.registry import SCHEMES
+from prevspark.reporting.destination import check_destination
 from prevspark.reporting.printed import new_alerts, row_and_null_counts
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 Result = TypeVar("Result")
 _ABOVE = "row(s) above the limit"
@@ -41,10 +44,10 @@ def _call(function: Callable[..., Result], values: Values, /, *tables: Any, **re
     return call_with(function, arguments, *tables)
 
 
-def fit(values: Values) -> None:
+def fit(spark: "SparkSession", values: Values) -> None:
     from prevspark.io.model_store import load_model, ready_to_save, save_model
 
-    spark, classifier = start_spark(values), values.classifier
+    classifier = values.classifier
     with ready_to_save(values.model), step("Fitting", spark):
         numeric = [*(values.score or ()), values.inclusion]
         rows = read_input(spark, values, _training_columns(values), numeric).rows
@@ -60,8 +63,7 @@ def _training_columns(values: Values) -> list[str | None]:
     return [values.text, values.embedding, values.label, values.predicted, *(values.group or ())]
 
 
-def score(values: Values) -> None:
-    spark = start_spark(values)
+def score(spark: "SparkSession", values: Values) -> None:
     with step("Scoring", spark):
         output = output_at(spark, values, values.output)
         rows, model, _ = read_documents(spark, values, values.keep or ())
@@ -74,11 +76,11 @@ def score(values: Values) -> None:
         print(f"{nulls:,} of them had no usable text or score, and their results are null.")
 
 
-def estimate(values: Values) -> None:
+def estimate(spark: "SparkSession", values: Values) -> None:
     """One `Estimation` gives both tables, so that the model and the audit are read once."""
     from prevspark.jobs.estimate.api import Estimation
 
-    spark, lineage = start_spark(values), input_lineage(values)
+    lineage = input_lineage(values)
     with step("Estimating", spark):
         output = output_at(spark, values, values.output)
         rows, model, audit = read_documents(spark, values, [] if values.audit else [values.label])
@@ -97,8 +99,8 @@ def estimate(values: Values) -> None:
         _fail_on_alerts(values, new_alerts(results), _ABOVE)
 
 
-def sample(values: Values) -> None:
-    spark, keep = start_spark(values), values.keep
+def sample(spark: "SparkSession", values: Values) -> None:
+    keep = values.keep
     with step("Drawing the sample", spark):
         output = output_at(spark, values, values.output)
         if output.file:
@@ -130,11 +132,11 @@ def sample(values: Values) -> None:
         print("To rank the judges, give it to errors with --audit and --gold.")
 
 
-def trend(values: Values) -> None:
+def trend(spark: "SparkSession", values: Values) -> None:
     from prevspark.io.model_store import load_model
     from prevspark.jobs.estimate.counts import with_more_counts
 
-    spark, lineage = start_spark(values), input_lineage(values)
+    lineage = input_lineage(values)
     with step("Following the rates", spark):
         output = output_at(spark, values, values.output)
         contributions_output = output_at(spark, values, values.contributions_output)
@@ -176,8 +178,7 @@ def _fail_on_alerts(values: Values, new: int, what: str = "new alert(s)") -> Non
         raise PrevsparkError(f"There are {new:,} {what}. All output has been written.")
 
 
-def regress(values: Values) -> None:
-    spark = start_spark(values)
+def regress(spark: "SparkSession", values: Values) -> None:
     with step("Fitting the regression", spark):
         output = output_at(spark, values, values.output)
         rows, model, audit = read_documents(spark, values, [] if values.audit else [values.label])
@@ -186,16 +187,14 @@ def regress(values: Values) -> None:
     summaries.print_coefficients(coefficients, values.output)
 
 
-def compare(values: Values) -> None:
-    spark = start_spark(values)
+def compare(spark: "SparkSession", values: Values) -> None:
     with step("Comparing", spark):
         output = output_at(spark, values, values.output)
         differences = output.write(_call(prevspark.compare, values, read_results(spark, values)))
     summaries.print_comparison(differences, values.output)
 
 
-def errors(values: Values) -> None:
-    spark = start_spark(values)
+def errors(spark: "SparkSession", values: Values) -> None:
     with step("Estimating the error rates", spark):
         # --labels-output takes the table `labels`, and so on.
         places = {"error_rates": values.output} | {
@@ -221,13 +220,13 @@ def errors(values: Values) -> None:
     summaries.print_error_rates(tables["error_rates"], values.output)
 
 
-def backtest(values: Values) -> None:
+def backtest(spark: "SparkSession", values: Values) -> None:
     from prevspark.jobs.backtest.splits import labels_from_ratings
 
     def progress(done: int, total: int) -> None:
         print(f"\rModel {done} of {total}", file=sys.stderr)
 
-    spark, positive = start_spark(values), values.positive
+    positive = values.positive
     # Its stages are too short to be worth a bar, unless they embed texts.
     with step("Backtesting", spark if values.encoder else None):
         output = output_at(spark, values, values.output)
@@ -252,12 +251,12 @@ def _summary_beside(output: Output) -> str | None:
     return output.place and f"{output.place.rstrip('/')}_summary"
 
 
-def report(values: Values) -> None:
+def report(spark: "SparkSession", values: Values) -> None:
     from prevspark.reporting.queries import open_table
-    from prevspark.reporting.report import check_destination, write_report
+    from prevspark.reporting.report import write_report
 
     file = check_destination(values.output) if values.output else None
-    with step("Drawing the report", start_spark(values)):
+    with step("Drawing the report", spark):
         rows, lineage = open_table(values.input, values.encoding)
         if values.where:
             rows, lineage["filter"] = meeting_where(rows, values), values.where
@@ -268,18 +267,8 @@ def report(values: Values) -> None:
     _fail_on_alerts(values, new, *[_ABOVE] * ("decision" in rows.columns))
 
 
-def export(values: Values) -> None:
-    from prevspark.io.export import check_export
-
-    check_export(values.output, values.overwrite)
-    spark = start_spark(values)
+def export(spark: "SparkSession", values: Values) -> None:
     with step("Exporting", spark):
         rows = read_input(spark, values, values.keep or ()).rows
         total = _call(prevspark.export, values, rows, values.output)
     print(f"Wrote {total:,} row(s) to {values.output}")
-
-
-def demo(values: Values) -> None:
-    from prevspark.cli.demo import run_demo
-
-    run_demo(values)

@@ -1,6 +1,5 @@
-"""The session in which a command runs, and what it reads and writes there as its flags say."""
+"""What a command reads and writes in its session, as its flags say."""
 
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,16 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from prevspark.audit.batches import INCLUSION
 from prevspark.audit.keys import KEY
-from prevspark.cli.options import Values, location
-from prevspark.cli.terminal import step
-from prevspark.engine import ENGINE_VARIABLE, LOCAL
+from prevspark.cli.options import Values
 from prevspark.engine.frames import has_rows
-from prevspark.engine.session import session_for
 from prevspark.exceptions import PrevsparkError
-from prevspark.io.locations import may_be_catalog_name, refuse_output_in_input
 from prevspark.io.metadata import is_counts
 from prevspark.io.outputs import Output, as_results
-from prevspark.io.paths import local_files, on_this_disk
 from prevspark.io.sources import read_source
 from prevspark.readings.columns import filtered, names_tested
 from prevspark.readings.names import spellings
@@ -28,28 +22,6 @@ from prevspark.stats.regression.formula import Formula
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
-
-_SMALL_INPUT_BYTES = 32 * 2**20
-
-
-def start_spark(values: Values) -> "SparkSession":
-    # A command that has no output of its own writes its model.
-    for output in values.outputs if "output" in values else [values.model]:
-        if values.input:
-            refuse_output_in_input(values.input, output)
-    options = values.command.options
-    places = [getattr(values, option.key) for option in options if option.parse is location]
-    by_name = any(place and "." in place and may_be_catalog_name(place) for place in places)
-    is_local = (values.engine or os.environ.get(ENGINE_VARIABLE)) == LOCAL
-    with step("Starting the local engine" if is_local else "Starting Spark"):
-        return session_for(values.engine, by_name, lambda: _is_small(values.input))
-
-
-def _is_small(source: str | None) -> bool:
-    with suppress(OSError):  # reading it says what is wrong
-        if source and (path := on_this_disk(source)) and (files := local_files(path)):
-            return sum(map(os.path.getsize, files)) < _SMALL_INPUT_BYTES
-    return source is None  # the demo
 
 
 def output_at(spark: "SparkSession", values: Values, place: str | None) -> Output:

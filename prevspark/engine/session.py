@@ -81,7 +81,7 @@ def session_for(
     engine: str | None, lasting_catalog: bool, is_small: Callable[[], bool] = lambda: False
 ) -> SparkSession:
     """`is_small` is asked only before a JVM is started, because it may list the whole input."""
-    running, launcher = running_session(), next(filter(os.environ.get, _LAUNCHERS), None)
+    running = running_session()
     if engine is None and running:
         return running
     engine = os.environ.get(ENGINE_VARIABLE) or SPARK if engine is None else engine
@@ -97,8 +97,8 @@ def session_for(
     if running:
         return running
     if engine == LOCAL:
-        return _start_sail(launcher)
-    if launcher:
+        return _start_sail()
+    if launcher():
         return SparkSession.builder.getOrCreate()
     settings = {"spark.sql.catalogImplementation": "hive"} if lasting_catalog else {}
     return start_local(settings | (_FOR_A_SMALL_JOB if is_small() else {}))
@@ -111,10 +111,15 @@ def running_session() -> SparkSession | None:
     return SparkSession.getActiveSession()
 
 
-def _start_sail(launcher: str | None) -> SparkSession:
-    if launcher:
+def launcher() -> str | None:
+    """The variable which shows that something else has set Spark up."""
+    return next(filter(os.environ.get, _LAUNCHERS), None)
+
+
+def _start_sail() -> SparkSession:
+    if launcher():
         raise PrevsparkError(
-            f"This process was started for Spark ({launcher} is set), so it cannot use the local "
+            f"This process was started for Spark ({launcher()} is set), so it cannot use the local "
             f"engine. Run it with plain Python, or leave out {argument('engine')} and "
             f"{ENGINE_VARIABLE}."
         )

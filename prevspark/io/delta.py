@@ -134,7 +134,7 @@ def _latest_commit_in(folder: Path) -> Commit | None:
     for file in sorted((folder / "_delta_log").glob(f"{'[0-9]' * 20}.json"), reverse=True):
         with file.open("rb") as lines:
             actions = (json.loads(line) for line in lines if b'"commitInfo"' in line)
-            info = next((own["commitInfo"] for own in actions if "commitInfo" in own), {})
+            info: Any = next((own["commitInfo"] for own in actions if "commitInfo" in own), {})
         if (note := str(info.get("userMetadata"))).startswith(_OUR_NOTE):
             return int(file.stem), datetime.fromtimestamp(info["timestamp"] / 1000), note
     return None

@@ -24,7 +24,6 @@ from prevspark.stats.prevalence.methods import STATUS_CODES
 from prevspark.version import __version__
 
 # How a page of ours is told from any other file.
-SIGNATURE = '<meta name="generator" content="prevspark'
 _MOST_CHOICES = 60
 _LINEAGE = {
     "table": "Table",

@@ -1,24 +1,19 @@
-"""`report`: a result table as one HTML file.
-
-A write is all or nothing, and replaces only an earlier report.
-"""
+"""`report`: a result table as one HTML file."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from prevspark.exceptions import PrevsparkError
 from prevspark.io import recognition as kinds
 from prevspark.io.delta import Location
-from prevspark.io.locations import local_path
 from prevspark.io.memory import Frame
-from prevspark.io.writing import replacing
 from prevspark.reporting.backtest_page import backtest_content
 from prevspark.reporting.coefficients_page import coefficients_content
+from prevspark.reporting.destination import check_destination, write_page
 from prevspark.reporting.differences_page import alerts_content, comparison_content
 from prevspark.reporting.errors_page import errors_content
-from prevspark.reporting.page import SIGNATURE, page_of
+from prevspark.reporting.page import page_of
 from prevspark.reporting.prevalence_page import prevalence_content
 from prevspark.reporting.queries import open_table, view_of
 
@@ -68,45 +63,3 @@ def write_report(
     if file:
         write_page(page_of(content, lineage, title), file)
     return content.headline
-
-
-def check_destination(output: Location) -> Path:
-    """The report's absolute path, if it is local and holds nothing but an earlier report."""
-    name = os.fspath(output)
-    file = local_path(None, name)
-    if file is None:
-        raise PrevsparkError(
-            f"A report is a file on this machine, so it cannot go to {name!r}. Give a local path, "
-            "or on Databricks one under /Volumes."
-        )
-    try:
-        if file.is_dir():
-            raise PrevsparkError(f"{name!r} is a folder. Name a file, such as report.html.")
-        if file.exists() and not (file.is_file() and _may_replace(file)):
-            raise PrevsparkError(
-                f"{name!r} holds something that is not a report, and was left untouched. "
-                "Choose another output, or remove it."
-            )
-    except OSError as error:
-        raise _unwritable(file, error) from error
-    return file
-
-
-def write_page(page: str, file: Path) -> None:
-    try:
-        with replacing(file) as stream:
-            stream.write(page.encode(errors="replace"))
-    except OSError as error:
-        raise _unwritable(file, error) from error
-
-
-def _may_replace(file: Path) -> bool:
-    with file.open("rb") as stream:
-        start = stream.read(512)
-    return not start or SIGNATURE.encode() in start
-
-
-def _unwritable(file: Path, error: OSError) -> PrevsparkError:
-    return PrevsparkError(
-        f"The report cannot be written to {str(file)!r}: {error.strerror}. Choose another output."
-    )

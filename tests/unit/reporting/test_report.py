@@ -1,8 +1,7 @@
 import pytest
 
 from prevspark import PrevsparkError
-from prevspark.reporting.page import SIGNATURE
-from prevspark.reporting.report import check_destination, write_page
+from prevspark.reporting.destination import SIGNATURE, check_destination, write_page
 
 
 def test_an_earlier_report_is_replaced_and_no_temporary_file_stays(tmp_path):
