@@ -1,5 +1,6 @@
 """Score columns: some rows decide how they are read, and all rows are then read in that way."""
 
+import math
 import operator
 import re
 from collections import Counter
@@ -11,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StringType
 
 from prevspark.engine.frames import any_rows, combined, thinned
 from prevspark.engine.interface import engine_of
@@ -27,7 +29,7 @@ from prevspark.labels import (
     word_key,
 )
 from prevspark.readings import probabilities, score_forms
-from prevspark.readings.columns import as_number, is_filled, text_of
+from prevspark.readings.columns import SPACES, as_number, is_filled, text_of
 from prevspark.readings.score_forms import NAMED, POSITIONAL, Form, Kind
 from prevspark.readings.scores import (
     LOG,
@@ -290,17 +292,23 @@ def answers_in(
     if len(names) == 1 and Form.of(some_texts(rows, list(names))[0]).kind not in flat:
         return None
     numbers = [as_number(rows, alias, name) for alias, name in names.items()]
-    finite = [F.when(F.abs(number) < 1e100, number) for number in numbers]
-    counts, filled, excess, extremes = rows.agg(
-        F.array(*(F.count(number) for number in numbers)),
-        F.array(*(F.count(F.when(is_filled(F.col(alias)), 1)) for alias in names)),
-        F.max(F.abs(combined(operator.add, numbers) - 1)),
-        F.array(*(F.array(F.min(number), F.max(number)) for number in finite)),
-    ).collect()[0]
-    numeric = tuple(2 * count >= size for count, size in zip(counts, filled, strict=True))
+    # One cell after another, as Spark compiles a thousand aggregates badly. NaN stands for a word.
+    cells = [
+        F.coalesce(number, F.when(is_filled(F.col(alias)), math.nan))
+        if isinstance(rows.schema[alias].dataType, StringType)
+        else number
+        for number, alias in zip(numbers, names, strict=True)
+    ]
+    cell, off_one = F.col("col"), F.abs(combined(operator.add, numbers) - 1)
+    finite = F.when(F.abs(cell) < 1e100, cell)
+    sums = 2 * F.count(F.when(~F.isnan(cell), cell)) >= F.count(cell), F.min(finite), F.max(finite)
+    by_place = rows.select(F.posexplode(F.array(*cells, off_one))).groupBy("pos")
+    found = {row[0]: row[1:] for row in by_place.agg(*sums, F.max(cell)).collect()}
+    *each, (*_, excess) = (found.get(at, (True, None, None, None)) for at in range(len(names) + 1))
+    numeric = tuple(is_numeric for is_numeric, *_ in each)
     ranges = tuple(
         (0.0, 1.0) if low is None or 0 <= low <= high <= 1 else (low, high)
-        for low, high in extremes
+        for _, low, high, _ in each
     )
     in_range = all(numeric) and set(ranges) == {(0, 1)}
     add_up = in_range and excess is not None and excess <= SUM_TOLERANCE
@@ -324,13 +332,15 @@ def some_texts(rows: DataFrame, names: Sequence[str], place: Place = "first") ->
     rows = engine_of(rows).apart_from_its_scan(rows)
     if place == "further":
         rows = thinned(rows, _SHARE_OF_FURTHER_ROWS)
-    texts = [text_of(rows, name) for name in names]
-    cells = [F.when(is_filled(text), F.substring(text, 1, _LONGEST_CELL)) for text in texts]
-    some = rows.select(*(cell.alias(f"cell{at}") for at, cell in enumerate(cells)))
-    some = some.where(combined(operator.or_, (F.col(name).isNotNull() for name in some.columns)))
+    some = rows.select(F.array(*(text_of(rows, name) for name in names)).alias("cells"))
+    some = some.select(
+        F.transform("cells", lambda c: F.substring(c, 1, _LONGEST_CELL)).alias("cells")
+    )
+    some = some.where(~F.concat_ws("", "cells").rlike(f"^[{SPACES}]*(NaN[{SPACES}]*)*$"))
     most = max(min(_MOST_ROWS, _MOST_CELLS // len(names)), score_forms.FEWEST_TO_JUDGE)
     sample = any_rows(some, most) if place == "anywhere" else some.take(most)
-    return [tuple(row) for row in sample], len(sample) < most
+    texts = [tuple(c if c and c.strip() and c != "NaN" else None for c in row[0]) for row in sample]
+    return list(filter(any, texts)), len(sample) < most
 
 
 def _read_from_samples(

@@ -238,3 +238,17 @@ def test_a_million_groups_and_a_group_of_gigabytes_stay_off_the_driver(spark, mo
     text = F.concat(F.col("id").cast("string"), F.lit(" The bed was superb." * 50))
     one = spark.range(2_100_000, numPartitions=4).select(text.alias("text"))
     assert prevspark.estimate(one, model, method="implicit").first()["n"] == 2_100_000
+
+
+@pytest.mark.filterwarnings("ignore::prevspark.PrevsparkWarning")
+def test_an_audit_of_forty_classes_ends_although_a_condition_names_every_column(spark):
+    random, names = np.random.default_rng(0), [f"c{k:02}" for k in range(40)]
+    truth = random.integers(40, size=1200)
+    p = 0.2 * random.dirichlet(np.ones(40), len(truth)) + 0.8 * np.eye(40)[truth]
+    labels = [names[k] if at < 600 else None for at, k in enumerate(truth)]
+    rows = spark.createDataFrame(
+        [(*own, label) for own, label in zip(p.tolist(), labels, strict=True)], [*names, "label"]
+    )
+    found = by(prevspark.estimate(rows.dropna(subset=names), score=names, label="label"), "class")
+    shares = np.bincount(truth) / len(truth)
+    assert [found[name]["estimate"] for name in names] == pytest.approx(shares, abs=0.01)
