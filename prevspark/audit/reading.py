@@ -29,7 +29,7 @@ from prevspark.audit.outcomes import (
     with_cluster_scores,
 )
 from prevspark.audit.sheet import AuditSource
-from prevspark.audit.tags import for_each_tag, labelled_tags, require_untagged_rows
+from prevspark.audit.tags import labelled_tags, marks_by_tag, require_untagged_rows
 from prevspark.classifiers.judges import RatingJudges, StackedJudges, VoteShares
 from prevspark.classifiers.parts import Parts
 from prevspark.classifiers.scorer import NoClassifier, all_scores
@@ -216,7 +216,7 @@ def read_audit(
                 some = _scores_of_some(joined.documents, parts, names)
                 require_untagged_rows(scores[has_label], some, source.label)
         each = {}
-        for at, (tag, marks, said) in enumerate(for_each_tag(answers, parts.classes)):
+        for at, (tag, marks, said) in enumerate(marks_by_tag(answers, parts.classes)):
             own = replace(bound, model=bound.model._by_tag[tag]), marks, said
             each[tag] = read.audited(*own, scores[:, [at]], out_of_fold[:, [at]], has_unscored)
         first = next(iter(each.values()))

@@ -83,7 +83,7 @@ def require_untagged_rows(of_audit: Floats, of_input: Floats, name: str) -> None
         )
 
 
-def for_each_tag(
+def marks_by_tag(
     rows: Sequence[tuple[Answer, ...]], tags: Classes
 ) -> Iterator[tuple[str, Ints, list[tuple[Answer, ...]]]]:
     """The tag; each row's commonest answer on it as 0 or 1, or else -1; and all its answers."""

@@ -1,145 +1,8 @@
-"""The commands: the flags that each takes, and the mistakes that show before Spark starts.
+"""The commands, and the flags that each takes. What one does is its function in `runs`."""
 
-What a command does is the function of its name in `runs`.
-"""
+from prevspark.cli import flags, mistakes
+from prevspark.cli.options import Command
 
-import os
-from collections.abc import Callable, Iterator
-from typing import Any
-
-from prevspark.arguments import (
-    refuse_text_with_score,
-    require_fraction,
-    require_label_column,
-    require_one_of,
-)
-from prevspark.cli import flags
-from prevspark.cli.options import Command, Values
-from prevspark.exceptions import PrevsparkError
-
-
-def _refusal(check: Callable[..., object], *arguments: Any, **named: Any) -> Iterator[str]:
-    """The message of a check that the public function makes too, if it fails."""
-    try:
-        check(*arguments, **named)
-    except PrevsparkError as error:
-        yield str(error)
-
-
-def _period_mistakes(values: Values) -> Iterator[str]:
-    if values.period_column and not values.period:
-        yield "--period-column needs --period."
-
-
-def _training_mistakes(values: Values) -> Iterator[str]:
-    if bool(values.text or values.embedding) == bool(values.score):
-        yield "Give one of --text and --score. --embedding goes with --text or in its place."
-    if values.encoder and (values.embedding or not values.text):
-        yield "--encoder makes the embedding from --text. Give that, and no --embedding."
-
-
-def _model_mistakes(values: Values) -> Iterator[str]:
-    if not (
-        values.model
-        or values.score
-        or values.label
-        or values.size
-        or values.width
-        or values.recheck
-    ):
-        yield "Give --model, or else --score."
-    elif values.encoder and not values.model:
-        yield "--encoder is a copy of the encoder of --model. Give that too."
-    yield from _refusal(refuse_text_with_score, values.text, values.score)
-    yield from _period_mistakes(values)
-
-
-def _estimate_mistakes(values: Values) -> Iterator[str]:
-    yield from _model_mistakes(values)
-    yield from _refusal(
-        require_label_column, values.label, values.audit, values.inclusion, values.cluster
-    )
-    if values.fail_on_alerts and values.limit is None:
-        yield "--fail-on-alerts needs --limit."
-    if values.counts_output and values.counts_output == values.output:
-        yield "--counts-output and --output must be different tables."
-
-
-def _sample_mistakes(values: Values) -> Iterator[str]:
-    yield from (_period_mistakes if values.vote else _model_mistakes)(values)
-    yield from _formula_mistakes(values)
-    yield from _refusal(require_one_of, size=values.size or values.recheck, width=values.width)
-    if values.width is not None and values.outcome != "mean":
-        yield from _refusal(require_fraction, "width", values.width, 0.05)
-    if values.output and values.output.rstrip("/") == (values.input or "").rstrip("/"):
-        yield "--output must not be the input."
-    if (
-        values.recheck
-        and values.output
-        and values.output.rstrip("/") == (values.audit or "").rstrip("/")
-    ):
-        yield "With --recheck, --output must not be --audit, whose labels it would replace."
-
-
-def _trend_mistakes(values: Values) -> Iterator[str]:
-    yield from _model_mistakes(values)
-    yield from _refusal(
-        require_label_column, values.label, values.audit, values.inclusion, values.cluster
-    )
-    if len(set(map(os.path.normpath, values.outputs))) < len(values.outputs):
-        yield "Each output needs a table of its own."
-    if values.fail_on_alerts and not values.alerts_output:
-        yield "--fail-on-alerts needs --alerts-output, by which it knows the new ones."
-
-
-def _formula_mistakes(values: Values) -> Iterator[str]:
-    if values.formula:
-        from prevspark.stats.regression.formula import Formula
-
-        yield from _refusal(Formula.of, values.formula, values.label)
-
-
-def _regress_mistakes(values: Values) -> Iterator[str]:
-    yield from _model_mistakes(values)
-    yield from _formula_mistakes(values)
-
-
-def _compare_mistakes(values: Values) -> Iterator[str]:
-    return _refusal(
-        require_one_of,
-        reference=values.reference or None,
-        previous=values.previous or None,
-        all_pairs=values.all_pairs or None,
-    )
-
-
-def _errors_mistakes(values: Values) -> Iterator[str]:
-    yield from _period_mistakes(values)
-    is_long = values.item and values.source and values.vote
-    if (values.source or values.vote) if values.classifiers else not is_long:
-        yield "Give either --classifiers, or all of --item, --source and --vote."
-    if values.group and not values.prevalence_output:
-        yield "--group needs --prevalence-output. For separate error rates, use --domain."
-    if values.audit and not values.gold:
-        yield "--audit needs --gold, its column of labels."
-    if (values.subsets or 0) > 2 and not values.agreement_output:
-        yield "--subsets needs --agreement-output."
-    places = [os.path.normpath(place) for place in (values.input, *values.outputs) if place]
-    if values.audit and os.path.normpath(values.audit) in places[1:]:
-        yield "An output must not be --audit, whose labels it would replace."
-    if len(set(places)) < len(places):
-        yield "The input and each of the outputs must be different tables."
-
-
-def _backtest_mistakes(values: Values) -> Iterator[str]:
-    yield from _training_mistakes(values)
-    if values.summary_output and values.summary_output == values.output:
-        yield "--summary-output and --output must be different tables."
-
-
-_ROWS, _LABELS, _RESULT = "Your rows and judge", "Your labels", "The result"
-
-# The headings under which --help ends, for the flags of these that a command does not show first.
 SHARED_FLAGS = {
     "More about the labels": (flags.INCLUSION, flags.CLUSTER, flags.CLASSES, *flags.OF_LABELLERS),
     "More about the scores": flags.OF_SCORES,
@@ -186,7 +49,7 @@ COMMANDS = (
         {_ROWS: "input score", _LABELS: "label audit", _RESULT: "group outcome limit output"},
         "prevspark estimate --input answers.csv --score judge --label human \\\n"
         "  --group system --output out/shares",
-        _estimate_mistakes,
+        mistakes.of_estimate,
     ),
     Command(
         "sample",
@@ -228,7 +91,7 @@ COMMANDS = (
             "The sheet to label": "item keep output",
         },
         "prevspark sample --input answers.csv --score judge --size 300 \\\n  --output to-label.csv",
-        _sample_mistakes,
+        mistakes.of_sample,
     ),
     Command(
         "compare",
@@ -253,7 +116,7 @@ COMMANDS = (
             _RESULT: "output",
         },
         "prevspark compare --input out/shares --all-pairs --output out/pairs",
-        _compare_mistakes,
+        mistakes.of_compare,
     ),
     Command(
         "trend",
@@ -289,7 +152,7 @@ COMMANDS = (
         },
         "prevspark trend --input answers.csv --score judge --label human \\\n"
         "  --time day --every week --output out/trend --alerts-output out/alerts",
-        _trend_mistakes,
+        mistakes.of_trend,
     ),
     Command(
         "errors",
@@ -343,7 +206,7 @@ COMMANDS = (
         },
         "prevspark errors --input answers.csv --classifiers judge,model,rules \\\n"
         "  --gold human --output out/errors",
-        _errors_mistakes,
+        mistakes.of_errors,
     ),
     Command(
         "regress",
@@ -369,7 +232,7 @@ COMMANDS = (
         {_ROWS: "input score", _LABELS: "label audit", _RESULT: "formula family positive output"},
         "prevspark regress --input answers.csv --score judge --label human \\\n"
         "  --formula 'human ~ length + C(system)' --family logit --positive bad",
-        _regress_mistakes,
+        mistakes.of_regress,
     ),
     Command(
         "report",
@@ -432,7 +295,7 @@ COMMANDS = (
         ],
         {"Your labelled rows": "input text score label group drawn", _RESULT: "model"},
         "prevspark fit --input labelled.csv --text text --label label --model out/model",
-        _training_mistakes,
+        mistakes.of_training,
     ),
     Command(
         "score",
@@ -447,7 +310,7 @@ COMMANDS = (
         ],
         {"Your rows and model": "input model", _RESULT: "keep output"},
         "prevspark score --input all.csv --model out/model --keep id --output out/scores",
-        _model_mistakes,
+        mistakes.of_model,
     ),
     Command(
         "backtest",
@@ -488,7 +351,7 @@ COMMANDS = (
         },
         "prevspark backtest --input labelled.csv --score judge --label human \\\n"
         "  --group system --protocol planned-audit --audit-size 200",
-        _backtest_mistakes,
+        mistakes.of_backtest,
     ),
     Command(
         "demo",
