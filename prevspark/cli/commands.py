@@ -3,6 +3,9 @@
 from prevspark.cli import flags, mistakes
 from prevspark.cli.options import Command
 
+_ROWS, _LABELS, _RESULT = "Your rows and judge", "Your labels", "The result"
+
+# The headings under which --help ends, for the flags of these that a command does not show first.
 SHARED_FLAGS = {
     "More about the labels": (flags.INCLUSION, flags.CLUSTER, flags.CLASSES, *flags.OF_LABELLERS),
     "More about the scores": flags.OF_SCORES,

@@ -131,8 +131,3 @@ def of_backtest(values: Values) -> Iterator[str]:
     yield from of_training(values)
     if values.summary_output and values.summary_output == values.output:
         yield "--summary-output and --output must be different tables."
-
-
-_ROWS, _LABELS, _RESULT = "Your rows and judge", "Your labels", "The result"
-
-# The headings under which --help ends, for the flags of these that a command does not show first.
