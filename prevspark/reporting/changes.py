@@ -1,7 +1,8 @@
 """The changes over time that a report tells: the alerts of `trend`, and what `compare` finds.
 
-Each time is compared with those 1, 2, 4 and so on before it, so that a slow drift shows too. A
-group's tests get Bonferroni's correction, and the groups that of Benjamini and Hochberg (1995).
+Each time is compared with those 1, 2, 4 and so on before it, so that a slow drift shows too, and
+so is each stretch of times. A group's tests get Bonferroni's correction, and the groups that of
+Benjamini and Hochberg (1995).
 """
 
 from typing import NamedTuple
@@ -13,9 +14,10 @@ from scipy.special import ndtri
 from prevspark.arrays import Floats, Ints
 from prevspark.defaults import FALSE_DISCOVERY
 from prevspark.jobs.estimate.columns import RATE
-from prevspark.jobs.trend.columns import ALERT, MODEL_CHANGED
+from prevspark.jobs.trend.columns import ALERT, METHOD, MODEL_CHANGED
 from prevspark.reporting import times
 from prevspark.reporting.selection import Selection, with_names
+from prevspark.reporting.stretches import loadings, stretches
 from prevspark.reporting.views import has_values, stacked
 from prevspark.reporting.words import FEW_DOCUMENTS, counted, joined, on_few, quoted, sentence
 from prevspark.stats.prevalence.difference import difference, p_value_of_equal_rates
@@ -23,11 +25,13 @@ from prevspark.stats.prevalence.difference import difference, p_value_of_equal_r
 _MOST_TOLD = 6  # and beyond them, the largest change of each class
 _PER_DOUBLING = 0.75  # what a change counts for, beside one as large in half the time
 _FIT = ["model", "audit_fingerprint"]  # errors are shared only within one
+_RUN = ["length", "series"]  # rows are compared only within one
 _ERRORS = ["sd", "sampling_sd", "shared_error", "shared_sampling_error", "n_effective", "estimand"]
 
 
 class Changes(NamedTuple):
-    clear: pd.DataFrame  # the later row of each, with the earlier one's columns ending in `_before`
+    # The later row of each. Columns that end in `_before` and `_latest` are of its series' others.
+    clear: pd.DataFrame
     tested: pd.DataFrame  # the later rows of all comparisons
 
 
@@ -49,7 +53,7 @@ def changes_of(selection: Selection) -> Changes:
         return Changes(pd.DataFrame(), pd.DataFrame())
     rows, totals = _series(selection), selection.over_time
     later, earlier, doublings = _pairs(rows)
-    pairs = rows[["series", "is_thin", ALERT]].iloc[later].reset_index(names="later")
+    pairs = rows[["series", "length", "is_thin", ALERT]].iloc[later].reset_index(names="later")
     p_value, size = _compared(rows, later, earlier, selection)
     pairs = pairs.assign(earlier=earlier, p=p_value, size=size * _PER_DOUBLING**doublings)
     pairs["p"] = pairs["p"].mask(pairs["is_thin"]) * pairs.groupby("series")["p"].transform("size")
@@ -59,32 +63,52 @@ def changes_of(selection: Selection) -> Changes:
     bars = FALSE_DISCOVERY * np.arange(1, len(least) + 1) / count
     pairs["is_alert"] = pairs[ALERT].notna() & (pairs[ALERT] != "scores_drifted") & (doublings == 0)
     clear = pairs[pairs["is_alert"] | (pairs["p"] <= bars[least <= bars].max(initial=-1))]
-    clear = clear.sort_values(["is_thin", "size"], ascending=[True, False])
+    clear = clear.assign(is_stretch=clear["length"] > 1)  # two single times are easier to read
+    clear = clear.sort_values(["is_thin", "is_stretch", "size"], ascending=[True, True, False])
     clear = clear[clear["is_alert"] | ~clear.duplicated("series")]
     clear = clear.sort_values(["is_thin", "is_alert"], ascending=[True, False], ignore_index=True)
     after, before = (rows.iloc[clear[end]].reset_index(drop=True) for end in ("later", "earlier"))
     after[ALERT] = after[ALERT].where(clear["is_alert"])
+    latest = rows[~rows["is_thin"]].drop_duplicates(_RUN, keep="last").set_index(_RUN)
+    latest = latest[["times", "place", "estimate", "lower", "upper"]]
+    after = after.join(latest, on=_RUN, rsuffix="_latest")
     tested = rows.iloc[pairs.loc[pairs["p"].notna(), "later"].unique()]
     return Changes(after.join(before, rsuffix="_before"), tested)
 
 
 def _series(selection: Selection) -> pd.DataFrame:
-    """The rows of the groups and of their total, in order, with the number of their `series`."""
-    keys, totals = selection.group_keys, selection.over_time
+    """The rows of the groups and of their total, in order, and then their stretches.
+
+    Each has the number of its `series`, and its `times`, of which it has at most `length`.
+    """
+    keys, totals, time = selection.group_keys, selection.over_time, selection.time or ""
     where = selection.where | selection.reported
     rows = selection.view.most_variable_rows(where, [*keys, selection.subject])
     rows = with_names(rows, keys).assign(is_total=False)
     if totals["rows"].max() > 1:
         rows = stacked(rows, totals.assign(is_total=True, **dict.fromkeys([*keys, "name"], "")))
-    rows = rows.assign(place=times.ranks(rows[selection.time])).dropna(subset=["estimate", "place"])
+    rows = rows.assign(place=times.ranks(rows[time])).dropna(subset=["estimate", "place"])
     series = ["is_total", *keys, selection.subject]
     rows = marked(rows.sort_values([*series, "place"], ignore_index=True), series, selection)
-    return rows.assign(series=(~rows.duplicated(series) | rows["is_break"]).cumsum())
+    from_bounds = (rows["upper"] - rows["lower"]) / (2 * ndtri(0.5 + selection.level / 2))
+    rows = rows.assign(
+        series=(~rows.duplicated(series) | rows["is_break"]).cumsum(),
+        length=1,
+        times=[[at] for at in rows[time]],
+        fit=rows[_FIT].astype(str).groupby(_FIT).ngroup(),
+        sd=rows["sd"].fillna(from_bounds).mask(rows["status"].str.contains("not_identifiable")),
+        n_effective=rows["n_effective"].fillna(rows["n"]),
+    )
+    # A trend has pooled its times already, and error rates do not say which of their errors last.
+    if selection.method == METHOD or selection.subject != "class":
+        return rows
+    return stacked(rows, *stretches(rows[~rows["is_thin"]], time, selection.level))
 
 
 def _pairs(rows: pd.DataFrame) -> tuple[Ints, Ints, Ints]:
     """The later and the earlier row of each comparison, and the logarithm of its lag."""
-    series, usable = rows["series"].to_numpy(), np.flatnonzero(~rows["is_thin"])
+    series = rows.groupby(_RUN).ngroup().to_numpy()
+    usable = np.flatnonzero(~rows["is_thin"])
     at, start = np.searchsorted(usable, rows.index), np.searchsorted(series[usable], series)
     lags = 2 ** np.arange(len(rows).bit_length() + 1)
     later, doublings = np.nonzero((at - start)[:, None] > lags // 2)
@@ -98,15 +122,12 @@ def _compared(rows: pd.DataFrame, later: Ints, earlier: Ints, selection: Selecti
         return values.to_numpy(float)[later], values.to_numpy(float)[earlier]
 
     def covariance(name: str) -> Floats:
-        factors = pd.DataFrame([own if np.ndim(own) else [] for own in rows[name]], dtype=float)
-        products = sum(np.multiply(*both(factors[at].fillna(0))) for at in factors)
-        return products * np.equal(*both(rows[_FIT].astype(str).groupby(_FIT).ngroup()))
+        products = sum(factor[later] * factor[earlier] for factor in loadings(rows[name]).T)
+        return products * np.equal(*both(rows["fit"]))
 
-    from_bounds = (rows["upper"] - rows["lower"]) / (2 * ndtri(0.5 + selection.level / 2))
-    sds = both(rows["sd"].fillna(from_bounds).mask(rows["status"].str.contains("not_identifiable")))
-    sizes = both(rows["n_effective"].fillna(rows["n"]).mask(rows["estimand"] == RATE, np.inf))
+    sizes = both(rows["n_effective"].mask(rows["estimand"] == RATE, np.inf))
     sampling = np.add(*both(rows["sampling_sd"] ** 2)) - 2 * covariance("shared_sampling_error")
-    known = both(rows["estimate"]), sds, covariance("shared_error")
+    known = both(rows["estimate"]), both(rows["sd"]), covariance("shared_error")
     gap = difference(*known, np.array(selection.level), np.inf)
     has_no_test = selection.view.unit.is_mean & np.isnan(sampling) & np.isfinite(sizes[0])
     p_value = np.where(has_no_test, np.nan, p_value_of_equal_rates(*known, sizes, sampling))
@@ -120,7 +141,7 @@ def change_findings(selection: Selection, changes: Changes) -> list[str]:
     (clear, tested), subject, keys = changes, selection.subject, selection.group_keys
     told = clear[(clear.index < _MOST_TOLD) | ~clear.duplicated([subject, "is_total"])].head(24)
     # Classes that move together, as shares do, are told in pairs.
-    event = [told[name].astype(str) for name in ("name", "place", "place_before", ALERT)]
+    event = [told[name].astype(str) for name in ("name", "times", "times_before", ALERT)]
     sentences = told.groupby([*event, told.groupby(event).cumcount() // 2]).ngroup()
     findings = [_in_words(selection, told[sentences == each]) for each in sentences.unique()]
     if has_values(selection.view.collected, ALERT):
@@ -148,11 +169,12 @@ def change_findings(selection: Selection, changes: Changes) -> list[str]:
 
 def _in_words(selection: Selection, changes: pd.DataFrame) -> str:
     first, time = changes.iloc[0], selection.time or ""
+    unit, column = selection.view.unit, selection.view.keys[time]
     parts: list[str] = []
     whose = f" for {quoted(first['name'])}" * bool(selection.group_keys and not first["is_total"])
     for _, row in changes.iterrows():
         width = max(row["upper"] - row["lower"], row["upper_before"] - row["lower_before"])
-        ends = (selection.view.unit.text(row[x], width) for x in ("estimate_before", "estimate"))
+        ends = (unit.text(row[x], width) for x in ("estimate_before", "estimate"))
         what = "overall " * bool(row["is_total"]) + selection.figure(row[selection.subject])
         verb = "rose" if row["estimate"] > row["estimate_before"] else "fell"
         parts.append(f"the {what}{whose * (not parts)} {verb} from {' to '.join(ends)}")
@@ -160,18 +182,42 @@ def _in_words(selection: Selection, changes: pd.DataFrame) -> str:
     remarks = [f"alert: {first[ALERT]}"] * bool(pd.notna(first[ALERT]))
     remarks += [f"caution: {', '.join(codes)}"] * bool(codes)
     remarks += ["mostly the groups' mix"] * bool(first["is_total"] and _is_mix(selection, first))
-    span = times.span_in_words(first[f"{time}_before"], first[time], selection.view.keys[time])
-    text = f"{' and '.join(parts)} between {span}{on_few(min(first['n'], first['n_before']))}"
-    return sentence(f"{text} ({'; '.join(remarks)})." if remarks else f"{text}.")
+    span = f"between {times.span_in_words(first[f'{time}_before'], first[time], column)}"
+    if first["length"] > 1:
+        old, new = (times.stretch_in_words(first[x], column) for x in ("times_before", "times"))
+        span = f"when {new} is compared with {old}"
+    text = f"{' and '.join(parts)} {span}{on_few(min(first['n'], first['n_before']))}"
+    text += f" ({'; '.join(remarks)})" * bool(remarks)
+    return sentence(f"{text}{_undone(selection, changes)}.")
+
+
+def _undone(selection: Selection, changes: pd.DataFrame) -> str:
+    """So that a change of which less than half is left does not read as today's state."""
+    to_old, to_new = (
+        changes["estimate_latest"] - changes[x] for x in ("estimate_before", "estimate")
+    )
+    back = changes[(changes["place_latest"] > changes["place"]) & (to_old.abs() < to_new.abs())]
+    if back.empty:
+        return ""
+    now = [
+        selection.view.unit.text(row["estimate_latest"], row["upper_latest"] - row["lower_latest"])
+        for _, row in back.iterrows()
+    ]
+    who = "it was" if len(changes) == 1 else "they were"
+    who = who if len(back) == len(changes) else f"{quoted(back[selection.subject].iloc[0])} was"
+    latest = back["times_latest"].iloc[0]
+    when = times.stretch_in_words(latest, selection.view.keys[selection.time or ""])
+    return f", but {'by' if len(latest) == 1 else 'for'} {when} {who} back at {joined(now)}"
 
 
 def _is_mix(selection: Selection, total: pd.Series) -> bool:
     """Whether the groups' sizes moved the total more than their rates did (Kitagawa 1955)."""
     time, subject = selection.time or "", selection.subject
-    ends = {subject: total[subject], time: [total[f"{time}_before"], total[time]]}
+    ends = {subject: total[subject], time: total["times_before"] + total["times"]}
     rows = selection.view.rows(selection.where | ends).dropna(subset="estimate")
     weight = rows.get("total_weight", rows["n"])
-    share = weight / weight.groupby(rows[time]).transform("sum")
+    is_later = rows[time].isin(total["times"])
+    share = weight / weight.groupby(is_later).transform("sum")
     rate = rows.groupby(selection.group_keys)["estimate"].transform("mean")
-    effect = (share.where(rows[time] == total[time], -share) * rate).sum()
+    effect = (share.where(is_later, -share) * rate).sum()
     return bool(effect / (total["estimate"] - total["estimate_before"]) > 0.5)

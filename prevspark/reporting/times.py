@@ -55,12 +55,18 @@ def in_words(value: str, column: str) -> str:
     return f"{days[0].day} " * (text.count("-") == 2) + f"{days[0]:%B %Y}"
 
 
-def span_in_words(since: str, until: str, column: str) -> str:
+def span_in_words(since: str, until: str, column: str, word: str = "and") -> str:
     """The year or month that both dates have is written once."""
     first, last = in_words(since, column).split(" "), in_words(until, column).split(" ")
     while are_dates([since, until]) and len(first) > 1 and first[-1] in last[1:]:
         first.pop()
-    return f"{' '.join(first)} and {' '.join(last)}"
+    return f"{' '.join(first)} {word} {' '.join(last)}"
+
+
+def stretch_in_words(values: Sequence[str], column: str) -> str:
+    if len(values) == 1:
+        return in_words(values[0], column)
+    return span_in_words(values[0], values[-1], column, "to")
 
 
 def _as_iso(values: Sequence[str]) -> Sequence[str]:

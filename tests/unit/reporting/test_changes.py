@@ -28,7 +28,8 @@ def content_of(courses, n=400, extra=lambda name, at: {}):
 def test_a_rise_in_the_middle_is_found_though_the_ends_agree():
     content = content_of({"flat": [0.5] * 5, "peak": [0.35, 0.33, 0.34, 0.69, 0.35]})
     assert content.headline == (
-        "The share of “positive” for “peak” rose from 34.0% to 69.0% between 3 and 4 March 2026"
+        "The share of “positive” for “peak” rose from 34.0% to 69.0% between 3 and 4 March 2026, "
+        "but by 5 March 2026 it was back at 35.0%"
     )
     assert content.findings[0] == "Of 2 groups, 1 changed clearly."
 
@@ -150,7 +151,7 @@ def test_a_tiny_day_is_passed_over_and_its_alert_says_so():
     assert content.headline == (
         "The share of “a” rose from 30.0% to 50.0% between 10 January and 1 June 2026"
     )
-    assert "and 11 January 2026 on only 20 documents (alert: lasting)." in content.findings[1]
+    assert "and 11 January 2026 on only 20 documents (alert: lasting), but" in content.findings[1]
     assert [cells[0] for cells in content.table["rows"]][::3] == sorted(mixes)
 
 
@@ -163,6 +164,24 @@ def test_the_time_of_a_trend_may_be_a_plain_number():
 def test_a_slow_drift_is_found_though_no_step_is_clear():
     content = content_of({"drifting": np.linspace(0.3, 0.5, 25)})
     assert "rose from 30.0% to 50.0% between 1 and 25 March" in content.headline
+
+
+def step_of_small_days(**other):
+    """No two days differ by more than chance."""
+    days = [(f"2026-03-{at + 1:02}", 0.2 if at < 16 else 0.32) for at in range(24)]
+    return about_shares([summable(x, 100, 0.04, period=day, **other) for day, x in days])
+
+
+def test_a_lasting_step_shows_in_stretches_of_small_days():
+    assert step_of_small_days().headline == (
+        "The share of “positive” rose from 20.0% to 32.0% when 17 to 24 March 2026 is compared "
+        "with 9 to 16 March 2026"
+    )
+
+
+def test_an_error_that_may_last_does_not_average_out_over_a_stretch():
+    content = step_of_small_days(variance_group_differences=0.04**2)
+    assert "No clear change in the share of “positive” over 24 periods." in content.findings
 
 
 @pytest.mark.parametrize(("shared", "is_clear"), [(0.0, False), (0.0999, True)])
