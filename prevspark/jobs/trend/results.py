@@ -1,5 +1,6 @@
 """The three tables of `trend`, from its stretches."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -86,6 +87,8 @@ def results_of(
         rates = rows.withColumn(ALERT, F.when(F.col("probability") >= bar, F.col("kind")))
     else:
         rates = _with_alerts(rows, alerts, keys)
+    if any(stretch.audited for stretch in stretches.in_order):
+        rates = _with_label_counts(rates, stretches, keys)
 
     def named(table: DataFrame, place: str, measures: list[str], kind: str) -> DataFrame:
         time = time_at(F.col(place), calendar, stretches.time_type)
@@ -112,6 +115,31 @@ def _with_alerts(rows: DataFrame, alerts: DataFrame, keys: list[str]) -> DataFra
     )
     rows = rows.withColumn("key_text", key_text(keys))
     return rows.join(marks, ["key_text", TIME, "class"], "left")
+
+
+def _with_label_counts(rows: DataFrame, stretches: Stretches, keys: list[str]) -> DataFrame:
+    """Null where the audit does not say whose they are, as for the groups of an earlier model."""
+    counts: Counter[tuple[Any, ...]] = Counter()
+    unknown, by_tag = [], len(stretches.in_order[0].runs) > 1
+    for number, stretch in enumerate(stretches.in_order):
+        for tag, timed in stretch.audited.items():
+            run, groups = stretch.runs[tag], [()] * len(timed.time)
+            if timed.is_scored and run.context.audit:
+                names: list[Any] = list(run.labelled_groups.groups.numbers)
+                groups = [names[at] for at in run.context.audit.groups]
+            elif keys:
+                unknown.append(number)
+                continue
+            cells = zip(groups, timed.time.tolist(), strict=True)
+            counts.update((*group, time, number, tag) for group, time in cells)
+    types = dict.fromkeys(keys, "string") | {TIME: "bigint", MODEL_NUMBER: "int", "class": "string"}
+    table = pd.DataFrame([(*cell, n) for cell, n in counts.items()], columns=[*types, "labels"])
+    labels = from_pandas(rows.sparkSession, table, types | {"labels": "bigint"})
+    on = ["key_text"] * bool(keys) + [TIME, MODEL_NUMBER] + ["class"] * by_tag
+    labels = labels.withColumn("key_text", key_text(keys)).select(*on, "labels")
+    rows = rows.withColumn("key_text", key_text(keys)).join(F.broadcast(labels), on, "left")
+    is_known = ~F.col(MODEL_NUMBER).isin([-1, *unknown])
+    return rows.withColumn("n_audit_labels", F.when(is_known, F.coalesce("labels", F.lit(0))))
 
 
 def _rates_and_changes(

@@ -177,6 +177,7 @@ def test_an_audit_corrects_scores_that_have_drifted(rows, scored):
     truth = scored.loc[scored["hotel"].notna() & (scored["hotel"] != "H1"), "rate"].mean()
     assert found["estimate"].to_numpy() == pytest.approx(truth, abs=0.04)
     assert alerts[["day", "kind"]].values.tolist() == [[DAYS[5], "scores_drifted"]]
+    assert found["n_audit_labels"].sum() == drifting.where("label IS NOT NULL").count()
 
 
 def test_learning_from_the_lowest_hashes_alone_changes_no_rate(spark, new_model, monkeypatch):
