@@ -127,6 +127,7 @@ def methods_chart(backtest: BacktestMetrics, scenario: str) -> Chart:
     rows = rows[rows["scenario"] == scenario].dropna(subset="mae").sort_values("mae", kind="stable")
     colours = [BLUE if name in backtest.estimators else "#b9c0ca" for name in rows["estimator"]]
     measures = ["mae", "coverage"] if rows["coverage"].notna().any() else ["mae"]
+    longest = 3 * rows.loc[rows["estimator"].isin(backtest.estimators), "mae"].max()
 
     def draw(figure: Figure, narrow: bool) -> float:
         grid, down = drawing.panels(figure, len(measures), 1 if narrow else 2, sharey=not narrow)
@@ -139,6 +140,8 @@ def methods_chart(backtest: BacktestMetrics, scenario: str) -> Chart:
             if measure == "coverage":
                 axes.axvline(backtest.level, **drawing.TARGET)
                 axes.set_xlim(0, 1)
+            elif 0 < longest < rows["mae"].max():
+                axes.set_xlim(0, longest)
         return down * (drawing.ROW_HEIGHT * len(rows) + 0.75)
 
     notes = [
@@ -146,6 +149,7 @@ def methods_chart(backtest: BacktestMetrics, scenario: str) -> Chart:
         f"Coverage is how often the {level_text(backtest.level)} interval held the truth, and "
         "should reach the dashed line." * (len(measures) > 1),
         "Grey bars are constant guesses, for comparison." * (colours.count(BLUE) < len(colours)),
+        "One that reaches the edge is cut off." * bool(0 < longest < rows["mae"].max()),
     ]
     return Chart(scenario, [*notes, *backtest.notes], draw)
 

@@ -1,14 +1,28 @@
 """The report of the coefficients from `regress`, with a forest plot."""
 
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
 from prevspark.jobs.regress.columns import STATUS_CODES
 from prevspark.reporting import drawing, page
+from prevspark.reporting.drawing import BOUNDS, MUTED
 from prevspark.reporting.page import Content, TableColumn
 from prevspark.reporting.prevalence_charts import ranked_chart
 from prevspark.reporting.views import View
 from prevspark.reporting.words import NUMBER, counted, level_text, quoted
 
 _MOST_NAMED = 4
+# Such as `region[T.north]` or `C(region, Treatment('south'))[T.north]`.
+_LEVEL = re.compile(r"(?:C\(`?([^,()`]+)`?(?:,[^\[\]]*)?\)|([^:\[\]()]+))\[T\.([^\[\]]*)\]")
 _TERMS = {
+    "Coefficient": "The change in the outcome for one unit more of a term, with the others fixed.",
+    "Reference level": "The value of a category that has no row. The others are relative to it.",
+    "Clear": "The interval excludes 0. Among many terms, some do so by chance.",
+}
+_METHODS = {
     "design": "The judges' answers for all rows, corrected by the audit's labels.",
     "labels": "The audit's labels alone.",
 }
@@ -16,26 +30,60 @@ _TERMS = {
 
 def coefficients_content(view: View) -> Content:
     rows, level = view.collected, view.collected["level"].iloc[0]
-    shown = rows[rows["level"] == level]
+    options, shown = view.lineage.get("options", {}), rows[rows["level"] == level]
     if (is_slope := shown["term"] != "Intercept").any():
         shown = shown[is_slope]
-    first, interval = shown[shown["method"] == shown["method"].min()], level_text(level)
-    clear = first[(first["lower"] > 0) | (first["upper"] < 0)]
-    terms = counted(len(first), "term")
-    findings = [f"The {interval} interval excludes 0 for {len(clear)} of {terms}"]
+    shown = shown.assign(
+        name=[_LEVEL.sub(lambda own: f"{own[1] or own[2]} = {own[3]}", x) for x in shown["term"]],
+        is_clear=(shown["lower"] > 0) | (shown["upper"] < 0),
+    )
+    first, outcome = shown[shown["method"] == shown["method"].min()], _outcome(options)
+    clear, is_logit = first[first["is_clear"]], options.get("family") == "logit"
+    verb = "is" if len(clear) == 1 else "are"
+    findings = [f"{len(clear)} of {counted(len(first), 'term')} {verb} clearly linked to {outcome}"]
     for _, row in clear.sort_values("p_value").head(_MOST_NAMED).iterrows():
-        findings.append(f"{quoted(row['term'])} has the coefficient {NUMBER.with_interval(row)}.")
-    if view.lineage.get("options", {}).get("family") == "logit":
-        findings.append("The coefficients are in log-odds.")
+        findings.append(_in_words(row, [*first["term"]], outcome, is_logit))
+    findings += ["A link need not be a cause."] * bool(len(clear))
+
     colours = drawing.colours_of(sorted({*shown["method"]}))
     shown = shown.iloc[shown.groupby("term", sort=False).ngroup().argsort(kind="stable")]
-    names = shown["term"] + (" · " + shown["method"] if len(colours) > 1 else "")
-    shown = shown.assign(name=names, colour=shown["method"].map(colours))
-    title, notes = f"Coefficients, with {interval} intervals", ["Each is in its own term's units."]
+    shown = shown.assign(
+        name=shown["name"] + (" · " + shown["method"] if len(colours) > 1 else ""),
+        colour=shown["method"].map(colours).where(shown["is_clear"], MUTED),
+    )
+    notes = [f"Each is in {'log-odds for one of ' * is_logit}its own term's units."]
+    notes += ["A grey one may be 0."] * (not shown["is_clear"].all())
+    title = f"Coefficients, with {level_text(level)} intervals"
     chart = ranked_chart(title, shown, "", notes, NUMBER, drawing.ZERO)
     columns = [TableColumn("term", "Term"), *page.facets("method")]
     columns += page.figure_columns("Estimate", NUMBER)
     columns += [TableColumn("se", "Standard error", NUMBER)]
     columns += [TableColumn("p_value", "p-value", "{:.2g}".format)]
     table, meanings = page.results_table(view, rows, columns), page.STATUS_CODES | STATUS_CODES
-    return page.content_of(view, "Regression", findings, [chart], table, _TERMS, meanings)
+    terms = _TERMS | {name: _METHODS[name] for name in colours if name in _METHODS}
+    return page.content_of(view, "Regression", findings, [chart], table, terms, meanings)
+
+
+def _outcome(options: dict[str, Any]) -> str:
+    """A table that has been through a file does not say what it is."""
+    column = options.get("formula", "").partition("~")[0].strip(" `")
+    if column == options.get("label") and options.get("positive") is not None:
+        return quoted(f"{column} = {options['positive']}")
+    return quoted(column) if column else "the outcome"
+
+
+def _in_words(row: pd.Series, terms: list[str], outcome: str, is_logit: bool) -> str:
+    term, figure = quoted(row["name"]), NUMBER.with_interval(row)
+    # Beside an interaction or its own square, a term cannot move while the others stay fixed.
+    is_tied = (
+        any(":" in _LEVEL.sub("", x) for x in terms) or sum(row["term"] in x for x in terms) > 1
+    )
+    if is_tied or row["term"] == "Intercept" or "[" in _LEVEL.sub("", row["term"]):
+        return f"{term} has the coefficient {figure}."
+    lead = f"With one unit more of {term}"
+    if _LEVEL.fullmatch(row["term"]):
+        lead = f"With {term} in place of the reference level"
+    if is_logit:
+        factor = NUMBER.with_interval(np.exp(row[BOUNDS].astype(float).clip(upper=30)))
+        return f"{lead}, the odds of {outcome} are {factor} times as high."
+    return f"{lead}, {outcome} changes by {figure}."

@@ -27,7 +27,7 @@ _MOST_DRAWN = 25
 _ENDS = ["before", "after"]
 _RANK_HEADINGS = ("Rank", "Best", "Worst")
 _TERMS = {
-    "Difference": "The row's figure, minus that of its reference.",
+    "Difference": "The row's figure, minus that of its reference. A % means percentage points.",
     "More than chance": (
         "The underlying values differ. The test allows for which documents happened to be "
         "there, and for the number of comparisons."
@@ -74,10 +74,13 @@ def comparison_content(view: View) -> Content:
         findings.append(f"{quoted(row['name'])} is {gap} {side} {quoted(other)}.")
     shown = ranked(known.head(_MOST_DRAWN))
     shown = shown.assign(colour=np.where(shown["is_discovery"], BLUE, MUTED))
-    notes = ["Grey differences may be chance.", _chart_note(shown, total)]
+    notes = ["Differences are in percentage points." * (not unit.is_mean)]
+    notes += ["Grey ones may be chance." * (not shown["is_discovery"].all())]
+    notes += [_chart_note(shown, total)]
     chart = ranked_chart("Difference from the reference", shown, "", notes, unit, ZERO)
     table = page.results_table(view, rows, columns)
-    return page.content_of(view, "Differences", findings, [chart][: len(shown)], table, _TERMS)
+    subject = f"Differences in the {_figure(view, rows)}"
+    return page.content_of(view, subject, findings, [chart][: len(shown)], table, _TERMS)
 
 
 def _leaderboard_content(view: View, rows: pd.DataFrame, columns: list[TableColumn]) -> Content:
@@ -119,8 +122,17 @@ def _leaderboard_content(view: View, rows: pd.DataFrame, columns: list[TableColu
     findings.append(f"Of {every}, {pairs.sum():,} can be told apart.")
     findings += [f"Only {len(titles)} boards are drawn."] * (len(titles) < len(boards))
     table, terms = page.results_table(view, rows[~rows["is_repeat"]], columns), _RANK_TERMS | _TERMS
-    content = page.content_of(view, "Leaderboard", findings, charts, table, terms)
+    content = page.content_of(
+        view, f"Leaderboard by the {_figure(view, shown)}", findings, charts, table, terms
+    )
     return replace(content, summaries=summaries)
+
+
+def _figure(view: View, rows: pd.DataFrame) -> str:
+    if "class" not in rows:
+        return "error rate" if "classifier" in view.keys.values() else "estimate"
+    names = rows["class"].unique()
+    return view.unit.of(names[0]) if len(names) == 1 else "share of each class"
 
 
 def _as_name(reference: str) -> str:

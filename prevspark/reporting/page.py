@@ -215,7 +215,7 @@ def _lineage_rows(lineage: Mapping[str, Any]) -> list[tuple[str, str]]:
         rows["Training shares"] = [f"{name} {percent(share)}" for name, share in shares.items()]
     if written := lineage.get("written"):
         rows["Last written"] = str(written).partition(".")[0]
-    shown = (*_LINEAGE, "kind", "options", "labellers", "rare_on_single_labels")
+    shown = (*_LINEAGE, "kind", "options", "labellers", "rare_on_single_labels", "most_groups")
     rows |= {key: lineage[key] for key in lineage if key not in shown}
     options = lineage.get("options", {}).items()
     rows["Options"] = "; ".join(f"{key}={_text(value)}" for key, value in options if _text(value))

@@ -21,11 +21,13 @@ from prevspark.stats.prevalence.ranks import ranks_of
 
 _MOST_NAMED = 40
 _AT_EACH_END = 10
+_LONGEST_LABEL = 12
 _MOST_STEPS = 100
 _MOST_PANELS = 6
 _MOST_METHODS = 3
 _MOST_BINS = 10
 _FEWEST_IN_A_BIN = 20
+DECISIONS = ("above", "undecided", "below")  # in the order in which they matter
 _DECISION_COLOURS = {"above": RED, "undecided": MUTED}
 
 
@@ -42,8 +44,12 @@ def ranking_chart(selection: Selection) -> Chart:
 def groups_chart(selection: Selection, name: str, rows: pd.DataFrame, note: str) -> Chart:
     overall, ranking, read = selection.overall.loc[name], by_evidence(rows), len(rows)
     blank, n_groups = read - len(ranking), int(overall["rows"])
+    order = "The order is by evidence, so a small group needs a larger lead."
+    if selection.limits:
+        ranking, order = ranked(ranking), ""
+        ranking = ranking.sort_values("decision", key=_by_urgency, kind="stable")
     notes = [
-        "The order is by evidence, so a small group needs a larger lead." * (len(ranking) > 1),
+        order * (len(ranking) > 1),
         f"Only the {read:,} largest of {n_groups:,} groups were read." * (read < n_groups),
         f"Left out for having no estimate: {counted(blank, 'group')}." * bool(blank),
     ]
@@ -71,6 +77,10 @@ def methods_chart(selection: Selection) -> Chart:
 
 def limit_marks(selection: Selection) -> list[Mark]:
     return [(f"Limit: {selection.view.unit.exact(x)}", x, drawing.LIMIT) for x in selection.limits]
+
+
+def _by_urgency(decisions: pd.Series) -> pd.Series:
+    return decisions.map({name: at for at, name in enumerate(DECISIONS)})
 
 
 def _with_remarks(rows: pd.DataFrame) -> pd.DataFrame:
@@ -131,7 +141,6 @@ def ranked_chart(
     many = bool(noun) and len(rows) > _MOST_NAMED
     named = pd.concat([rows.head(_AT_EACH_END), rows.tail(_AT_EACH_END)]) if many else rows
     places = [at + (many and at >= _AT_EACH_END) for at in range(len(named))]
-    heights = [1.5] * many + [drawing.ROW_HEIGHT * (len(named) + many + 0.5)]
     flagged = (named["status"] != "ok").any()
     as_bars = rows["lower"].isna().all() and not flagged and not unit.is_mean
     labels = [unit.figure(row) + row.get("remark", "") for _, row in named.iterrows()]
@@ -139,13 +148,17 @@ def ranked_chart(
     reach = [place for _, place, _ in marks] + [0] * (as_bars or not (marks or unit.is_mean))
 
     def draw(figure: Figure, narrow: bool) -> float:
+        # On a phone, long remarks beside long names would leave no room for the plot.
+        wraps = narrow and max(map(len, labels), default=0) > _LONGEST_LABEL
+        values = ["\n".join(label.rsplit("  ", wraps)) for label in labels]
+        heights = [1.5] * many + [drawing.ROW_HEIGHT * (1 + wraps / 2) * (len(named) + many + 0.5)]
         *top, axes = figure.subplots(len(heights), squeeze=False, height_ratios=heights).ravel()
         if as_bars:
             axes.barh(places, named["estimate"], 0.62, color=colours)
         else:
             drawing.intervals(axes, places, named, colours)
         axes.set_xlim(drawing.limits_of(named[BOUNDS], *reach))
-        drawing.label_rows(axes, named["name"], narrow, labels, places, unit=unit)
+        drawing.label_rows(axes, named["name"], narrow, values, places, unit=unit)
         if many:
             rises = rows["estimate"].iloc[0] < rows["estimate"].iloc[-1]
             _overview(top[0], ranked(rows, rises), noun, unit)

@@ -1,7 +1,12 @@
 """The report of a table of shares or means: decisions, then changes, then the latest figures."""
 
-import pandas as pd
+from typing import Any
 
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from prevspark.defaults import TAGS
 from prevspark.jobs.estimate.columns import RATE
 from prevspark.jobs.trend.columns import ALERT, METHOD
 from prevspark.reporting import page, times, words
@@ -14,7 +19,6 @@ from prevspark.reporting.views import View
 from prevspark.reporting.words import chance, counted, joined, quoted, sentence
 
 _MOST_CLASSES = 12
-_DECISIONS = ("above", "undecided", "below")  # in the order in which they matter
 _ENDS = ("top", "bottom")
 _STRICTER = (
     "A decision uses a stricter interval than the one shown, so that it holds when labels are "
@@ -31,6 +35,7 @@ def prevalence_content(view: View) -> Content:
     columns += [TableColumn("n", "Documents", words.whole_number), *page.facets(ALERT, "decision")]
     columns += [TableColumn("labels_needed", "Labels needed", words.whole_number)]
     columns += [TableColumn("limit", "Limit", unit.exact, facet=True)]
+    chances: dict[str, str] = {}
     if by_class:
         main, rows, changes = classes[0], by_class[classes[0]], changes_of(selection)
         rankings = {name: drawn.by_evidence(own) for name, own in by_class.items()}
@@ -38,7 +43,9 @@ def prevalence_content(view: View) -> Content:
             keys, k = [*view.keys, "class", "method", "level"], drawn.top_k(len(rankings[main]))
             ranks = pd.concat(own.reindex(columns=[*keys, *_ENDS]) for own in rankings.values())
             table = table.merge(ranks.drop_duplicates(keys), "left", keys)
-            columns += [TableColumn(end, f"In {end} {k}", chance) for end in _ENDS]
+            headings = ("Highest", "Lowest") if k == 1 else (f"In {end} {k}" for end in _ENDS)
+            chances = dict(zip(_ENDS, headings, strict=True))
+            columns += [TableColumn(*each, chance) for each in chances.items()]
         latest, over_time = _latest_findings(selection, main), change_findings(selection, changes)
         # That nothing changed is the news of a trend, or where the latest time is too small to be.
         is_news = selection.method == METHOD or rows["n"].sum() < words.FEW_DOCUMENTS
@@ -58,18 +65,25 @@ def prevalence_content(view: View) -> Content:
         elif selection.other_methods or not charts:
             charts.append(drawn.methods_chart(selection))
         charts += [drawn.posteriors_chart(selection)] if rows["has_curve"].any() else []
-    subject = "Means" if unit.is_mean else "Class shares"
+    subject = "Shares of tags" if _option(view, "outcome") == TAGS else "Class shares"
+    if unit.is_mean:
+        label = _option(view, "label")
+        subject = "Means" if label in (None, "label") else f"Means of {quoted(str(label))}"
     subject += f" by {selection.key_names()}" * bool(selection.group_keys)
-    terms = _terms(selection, has_ranks="top" in table)
+    terms = _terms(selection, ", ".join(chances.values()))
     figures = page.results_table(view, table, columns, selection.time)
     return page.content_of(view, subject, findings, charts, figures, terms)
+
+
+def _option(view: View, name: str) -> Any:
+    return view.lineage.get("options", {}).get(name)
 
 
 def _decision_findings(selection: Selection) -> list[str]:
     view, overall, when = selection.view, selection.overall, selection.when
     where, several = selection.latest | selection.reported, len(overall) > 1
     counts = view.totals(["decision"], where).set_index("decision")["rows"]
-    counts = counts.reindex(_DECISIONS).dropna().astype(int)
+    counts = counts.reindex(drawn.DECISIONS).dropna().astype(int)
     limit = f"the limit of {joined([*map(view.unit.exact, selection.limits)])}"
     figure = selection.figure(*overall.index[: not several])
     noun = "group" if not several else "share" if selection.group_keys else "class"
@@ -93,7 +107,8 @@ def _decision_findings(selection: Selection) -> list[str]:
         findings += [_STRICTER] * bool(decision == "undecided" and is_clear.any())
     totals = overall.reindex(columns=["decision"])[overall["rows"] > 1].dropna()  # of `rollup`
     for name, decision in totals["decision"].head(_MOST_CLASSES).items():
-        findings.append(f"For all groups together, the {selection.figure(name)} is {decision}.")
+        side = decision + " the limit" * (decision != "undecided")
+        findings.append(f"For all groups together, the {selection.figure(name)} is {side}.")
     if time := selection.time:
         above = view.totals([time], selection.where | selection.reported | {"decision": "above"})
         if earlier := times.in_order({*above[time]} - {*selection.times[-1:]}):
@@ -108,11 +123,12 @@ def _latest_findings(selection: Selection, main: str) -> list[str]:
     figure, documents = view.unit.with_interval(total), size + selection.when
     lead = f"An estimated {figure} of {documents} are {quoted(main)}"
     lead = f"The estimated mean of {documents} is {figure}" if view.unit.is_mean else lead
-    weight = view.lineage.get("options", {}).get("weight")
+    weight = _option(view, "weight")
     findings = [f"{lead}, counting each by its {quoted(weight)}." if weight else f"{lead}."]
     if len(others := selection.overall.drop(main).dropna(subset="estimate")):
         shares = [f"{quoted(name)} at {view.unit.figure(row)}" for name, row in others.iterrows()]
         findings.append(f"It is followed by {joined(shares, _MOST_CLASSES)}.")
+        findings[-1] += " A document may have several tags." * (_option(view, "outcome") == TAGS)
     if len(selection.times) > 1:
         whole = view.totals(["class"], selection.where | {"class": main}).iloc[0]
         findings.append(
@@ -128,7 +144,7 @@ def _groups_findings(selection: Selection, ranking: pd.DataFrame, n_read: int) -
         return []
     unit, first, last = selection.view.unit, ranking.iloc[0], ranking.iloc[-1]
     n_groups, overall = selection.overall.loc[first["class"], ["rows", "estimate"]]
-    above, below = (ranking["lower"] > overall).sum(), (ranking["upper"] < overall).sum()
+    above, below = _clearly_apart(selection, ranking, overall)
     among = f"Among the {n_read:,} largest groups, the" if n_read < n_groups else "The"
     extremes = (
         f"{among} {unit.of(first['class'])} is most surely high for {unit.named(first)}, and low "
@@ -150,10 +166,20 @@ def _groups_findings(selection: Selection, ranking: pd.DataFrame, n_read: int) -
     if ranking["lower"].isna().all():
         spread = f"The method {selection.method} gives no intervals, so gaps may be chance."
     elif not above + below:
-        spread = f"No group is clearly different: every interval holds the overall {unit.noun}."
+        spread = f"No group is clearly different from the overall {unit.noun}."
     elif rest := len(ranking) - above - below:
         spread += f" The other {'one' if rest == 1 else f'{rest:,}'} cannot be told apart from it."
     return [extremes, spread]
+
+
+def _clearly_apart(selection: Selection, rows: pd.DataFrame, overall: float) -> list[int]:
+    """How many lie above and below, by more than their intervals and their documents' luck."""
+    gap, luck = rows["estimate"] - overall, rows["sampling_sd"] ** 2
+    if not selection.view.unit.is_mean:
+        luck = luck.fillna(overall * (1 - overall) / rows["n_effective"].fillna(rows["n"]))
+    reach = ndtri(0.5 + selection.level / 2) * luck.mask(rows["estimand"] == RATE).fillna(0) ** 0.5
+    sides = ((gap, "lower"), (-gap, "upper"))
+    return [(own > np.hypot(rows[end] - rows["estimate"], reach)).sum() for own, end in sides]
 
 
 def _audit_finding(selection: Selection, name: str, rows: pd.DataFrame) -> list[str]:
@@ -162,11 +188,13 @@ def _audit_finding(selection: Selection, name: str, rows: pd.DataFrame) -> list[
     if not labels or selection.method == "labels":
         return []
     saved = words.labels_saved(labels, worth, selection.method, grouped=len(rows) > 1)
+    if len(selection.times) > 1:
+        saved = f"For {selection.at(selection.times[-1])}, t{saved[1:]}"
     is_all = len(rows) == selection.overall.loc[name, "rows"]
     return [saved if is_all else f"{saved} That counts the {len(rows):,} largest groups only."]
 
 
-def _terms(selection: Selection, has_ranks: bool) -> dict[str, str]:
+def _terms(selection: Selection, rank_headings: str) -> dict[str, str]:
     noun, rows = selection.view.unit.noun, selection.view.collected
     terms = {"Estimate": f"The expected {noun} among a group's documents."}
     if "estimand" in rows and (rows["estimand"] == RATE).all():
@@ -174,9 +202,11 @@ def _terms(selection: Selection, has_ranks: bool) -> dict[str, str]:
     if selection.limits:
         terms["Decision"] = _STRICTER
     if len(selection.times) > 1:
-        terms["Changed clearly"] = "It has an alert, or two times differ by more than chance."
-    if has_ranks:
-        terms["In top, In bottom"] = "The chance that a group's underlying rate is among those."
+        terms["Changed clearly"] = (
+            "It has an alert, or two times or stretches differ beyond chance."
+        )
+    if rank_headings:
+        terms[rank_headings] = "The chance that a group's underlying rate has such a rank."
     if selection.group_keys:
         terms["Overall"] = "The groups' estimates, each weighted by its documents or their weight."
     return terms | page.interval_term(selection, noun)

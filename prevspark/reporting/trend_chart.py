@@ -57,7 +57,7 @@ def trend_chart(selection: Selection, changes: Changes | None = None) -> Chart:
             for at in long_gaps:
                 axes.axvspan(x[at] + 1, x[at + 1] - 1, color=drawing.RULE, alpha=0.6, linewidth=0)
             axes.set_title(shortened(name, 36) if selection.group_keys or not alone else "")
-            values = (rows if has_one_scale else own)[BOUNDS]
+            values = _to_scale(rows if has_one_scale else own)
             axes.set_ylim(drawing.limits_of(values, *selection.limits))
             drawing.value_axis(axes.yaxis, 5 if alone else 4, unit)
             _time_axis(axes, steps, x, 34 if narrow else 100 // min(across, len(panels)))
@@ -68,6 +68,7 @@ def trend_chart(selection: Selection, changes: Changes | None = None) -> Chart:
         "Each panel has its own scale." * (not has_one_scale),
         "A grey stretch has no documents, and is longer than drawn." * bool(len(long_gaps)),
         f"Only the last {len(steps):,} times are drawn." * (len(steps) < len(selection.times)),
+        "A time with very few documents may lie off the scale." * bool(rows["is_thin"].any()),
         "A hollow dot has a caution." * bool((rows["status"] != "ok").any()),
     ]
     legend = drawing.dot_legend(colours) * (len(colours) > 1) + [mark[::2] for mark in marks]
@@ -76,6 +77,12 @@ def trend_chart(selection: Selection, changes: Changes | None = None) -> Chart:
     legend += [("New model", drawing.DASHED)] * bool(len(handovers))
     title = f"{selection.figure(*subjects[: len(subjects) == 1])} by {selection.view.keys[time]}"
     return Chart(sentence(title), [*notes, selection.choice_note()], draw, legend)
+
+
+def _to_scale(rows: pd.DataFrame) -> pd.DataFrame:
+    """A handful of documents can have any share, and would flatten all the other times."""
+    kept = rows[~rows["is_thin"] | rows[ALERT].notna()]
+    return (kept if len(kept) else rows)[BOUNDS]
 
 
 def _panels(selection: Selection, changed: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

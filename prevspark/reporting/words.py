@@ -139,7 +139,7 @@ def labels_saved(labels: float, worth: float, method: str, grouped: bool) -> str
     pooling = " and pooling the groups" if grouped and method == "hierarchical" else ""
     return (
         f"{audit} are as precise as about {worth:,.0f} random ones{spread}, so the "
-        f"classifier{pooling} saved {worth - labels:,.0f}."
+        f"classifier{pooling} saved about {float(f'{worth - labels:.2g}'):,.0f}."
     )
 
 
@@ -151,7 +151,7 @@ def single_labels_caution(shares: Mapping[str, float]) -> str:
     name = min(shares, key=lambda name: shares[name])
     return (
         f"{quoted(name)} is rare, and each row has one label. If 1% of the labels are wrong, its "
-        f"share of about {percent(shares[name])} is too high by up to "
+        f"share of them, {percent(shares[name])}, is too high by up to "
         f"{points(min(0.01 * (1 - 2 * shares[name]), shares[name]))}. Have some rows labelled "
         f"again, by `sample` with {argument('recheck')}."
     )

@@ -32,6 +32,7 @@
         const cell = row.insertCell();
         cell.className = headings[column].className;
         cell.textContent = text;
+        cell.classList.toggle("short", text.length <= 12); // such as a date, which has hyphens
       });
     }
     const [first, last, all] = [start + 1, start + page.length, matches.length].map((count) =>

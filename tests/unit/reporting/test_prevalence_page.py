@@ -33,6 +33,11 @@ def test_the_overall_share_is_weighted_by_size_and_ignores_blank_groups():
     assert list(explained) == ["ok", "no_documents", "rows_left_out"]
 
 
+def test_a_few_documents_are_not_clearly_apart_however_well_they_are_known():
+    content = about_shares([row(0.2, 900, 0.01, key0="a"), row(0.0, 3, 0.001, key0="b")])
+    assert content.findings[-1] == "No group is clearly different from the overall share."
+
+
 def test_of_two_classes_only_the_second_is_drawn():
     content = about_shares([row(0.9, **{"class": "ham"}), row(0.1, **{"class": "spam"})])
     assert content.headline.endswith("10% (5% to 15%) of 100 documents are “spam”")
@@ -176,7 +181,7 @@ def test_the_decision_of_a_stored_total_is_told():
     view = tables.shares([decided(0.029, "undecided", key0=name) for name in "ab"])
     total = tables.shares([decided(0.028, "below", key0="(missing)")]).collected
     findings = prevalence_content(replace(view, rolled_up=total)).findings
-    assert findings[1] == "For all groups together, the share of “positive” is below."
+    assert findings[1] == "For all groups together, the share of “positive” is below the limit."
     assert findings[2].startswith("An estimated 2.80% (2.47% to 3.13%) of 1,800 documents")
 
 
