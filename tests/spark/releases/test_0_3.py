@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import prevspark
+from tests.engines import sail_only
 from tests.release import program_0_3 as program
 
 STORED = Path(__file__).parents[2] / "fixtures" / "release-0.3"
@@ -51,7 +52,10 @@ def test_its_models_open_whole_and_score_as_they_did(table):
             assert found == [*map(pytest.approx, expected["probabilities"])]
 
 
-@pytest.mark.parametrize("name", program.TABLES)
+@pytest.mark.parametrize(
+    "name",  # Spark is slow at these, so it gets those that read the counts and the sheet
+    [x if x in ("tags", "decisions") else pytest.param(x, marks=sail_only) for x in program.TABLES],
+)
 def test_its_tables_are_reported_and_come_again_from_its_counts_and_sheet(table, name):
     page = prevspark.report(f"tables/{name}", "page.html").read_text("utf-8")
     assert HEADLINES[name] in page.partition("<h1")[2].partition("</h1>")[0]
