@@ -1,8 +1,8 @@
 """The changes over time that a report tells: the alerts of `trend`, and what `compare` finds.
 
 Each time is compared with those 1, 2, 4 and so on before it, so that a slow drift shows too, and
-so is each stretch of times. A group's tests get Bonferroni's correction, and the groups that of
-Benjamini and Hochberg (1995).
+so is each stretch of times, which shows a lasting step that no two small times can. A group's tests
+get Bonferroni's correction, and the groups that of Benjamini and Hochberg (1995).
 """
 
 from typing import NamedTuple
@@ -17,13 +17,13 @@ from prevspark.jobs.estimate.columns import RATE
 from prevspark.jobs.trend.columns import ALERT, METHOD, MODEL_CHANGED
 from prevspark.reporting import times
 from prevspark.reporting.selection import Selection, with_names
-from prevspark.reporting.stretches import loadings, stretches
 from prevspark.reporting.views import has_values, stacked
 from prevspark.reporting.words import FEW_DOCUMENTS, counted, joined, on_few, quoted, sentence
 from prevspark.stats.prevalence.difference import difference, p_value_of_equal_rates
 
 _MOST_TOLD = 6  # and beyond them, the largest change of each class
 _PER_DOUBLING = 0.75  # what a change counts for, beside one as large in half the time
+_SHORTEST_STRETCH = 4  # pairs of times would double the number of tests
 _FIT = ["model", "audit_fingerprint"]  # errors are shared only within one
 _RUN = ["length", "series"]  # rows are compared only within one
 _ERRORS = ["sd", "sampling_sd", "shared_error", "shared_sampling_error", "n_effective", "estimand"]
@@ -102,7 +102,64 @@ def _series(selection: Selection) -> pd.DataFrame:
     # A trend has pooled its times already, and error rates do not say which of their errors last.
     if selection.method == METHOD or selection.subject != "class":
         return rows
-    return stacked(rows, *stretches(rows[~rows["is_thin"]], time, selection.level))
+    return stacked(rows, *_stretches(rows[~rows["is_thin"]], time, selection.level))
+
+
+def _stretches(rows: pd.DataFrame, time: str, level: float) -> list[pd.DataFrame]:
+    """For each `length` of 4, 8, 16 and so on: a row for so many times, counted from the latest.
+
+    `rows` are in order within their `series`, and share errors only within one `fit`.
+    """
+    from_end = rows.groupby("series").cumcount(ascending=False).to_numpy()
+    size = rows.groupby("series")["series"].transform("size").to_numpy()
+    found, length = [], _SHORTEST_STRETCH
+    while (kept := size > length).any():
+        own = rows[kept].reset_index(drop=True)
+        number = own.groupby([own["series"], -(from_end[kept] // length)]).ngroup()
+        found.append(_together(own, number, time, level).assign(length=length))
+        length *= 2
+    return found
+
+
+def _together(rows: pd.DataFrame, number: pd.Series, time: str, level: float) -> pd.DataFrame:
+    parts = rows.groupby(number)
+    weight = rows["total_weight"].fillna(rows["n"])
+    weight = (weight / weight.groupby(number).transform("sum")).to_numpy(float)
+    has_one_fit = (parts["fit"].transform("nunique") == 1).to_numpy()
+
+    def total(values: Floats) -> Floats:
+        return np.add.reduceat(values, np.flatnonzero(~number.duplicated()))
+
+    def error(sd: str, shared: str, lasting: Floats | float) -> dict[str, object]:
+        """The variance that is `lasting`, or shared with another fit, does not average out."""
+        factors = _loadings(rows[shared])
+        common = (factors**2).sum(axis=1)
+        private = np.maximum(rows[sd].to_numpy(float) ** 2 - common - lasting, 0)
+        factors = total((weight * has_one_fit)[:, None] * factors)
+        variance = total(weight**2 * private) + (factors**2).sum(axis=1)
+        variance += total(weight * np.sqrt(lasting + common * ~has_one_fit)) ** 2
+        return {sd: np.sqrt(variance), shared: list(factors)}
+
+    # What makes a classifier err in one period, such as its wording, may well go on in the next.
+    wording = rows["variance_group_differences"].to_numpy(float)
+    together = rows[~number.duplicated(keep="last")].reset_index(drop=True)
+    together = together.assign(
+        estimate=total(weight * rows["estimate"].to_numpy(float)),
+        n=parts["n"].sum(),
+        n_effective=1 / total(weight**2 / rows["n_effective"].to_numpy(float)),
+        status=parts["status"].agg(",".join),
+        times=parts[time].agg(list),
+        **error("sd", "shared_error", np.nan_to_num(wording)),
+        **error("sampling_sd", "shared_sampling_error", 0.0),
+    )
+    reach = ndtri(0.5 + level / 2) * together["sd"]
+    return together.assign(lower=together["estimate"] - reach, upper=together["estimate"] + reach)
+
+
+def _loadings(errors: pd.Series) -> Floats:
+    """A column of shared errors as a matrix, with zeros where a row has none."""
+    rows = pd.DataFrame([own if np.ndim(own) else [] for own in errors], dtype=float)
+    return rows.fillna(0).to_numpy()
 
 
 def _pairs(rows: pd.DataFrame) -> tuple[Ints, Ints, Ints]:
@@ -122,7 +179,7 @@ def _compared(rows: pd.DataFrame, later: Ints, earlier: Ints, selection: Selecti
         return values.to_numpy(float)[later], values.to_numpy(float)[earlier]
 
     def covariance(name: str) -> Floats:
-        products = sum(factor[later] * factor[earlier] for factor in loadings(rows[name]).T)
+        products = sum(factor[later] * factor[earlier] for factor in _loadings(rows[name]).T)
         return products * np.equal(*both(rows["fit"]))
 
     sizes = both(rows["n_effective"].mask(rows["estimand"] == RATE, np.inf))
