@@ -250,7 +250,7 @@ def _labels(
 
 def _holds_numbers(rows: DataFrame, source: AuditSource, arguments: ModelArguments) -> bool:
     """Mostly, and not only 0 and 1."""
-    rows = select_as(rows, {"label": source.label})
+    rows = select_as(rows, {"label": source.label}).where("label IS NOT NULL")
     cells = distinct_rows(rows.select(text_of(rows, "label")), _LABELS_TO_SEE)
     keys = {label_key(part) for [cell] in cells for part in joined_labels(cell or "")}
     keys = {

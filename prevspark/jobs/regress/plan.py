@@ -22,6 +22,7 @@ from prevspark.stats.regression.predictor import Predictor
 PILOT_ROWS = 50_000
 _BATCHES_AT_ONCE = 4  # pandas takes as long for each table as NumPy for 10,000 rows
 Features = Callable[[pa.Array], Floats]  # of what the judges or the model read
+Tables = Iterator[pd.DataFrame]
 Summand = Callable[[pd.DataFrame], Floats]
 
 
@@ -53,7 +54,7 @@ class AllRows:
     used: int | None = None  # known after the first total
 
     def total(self, function: Summand) -> Floats:
-        tables = partial(_usable, self.features, self.predictor)
+        packed, tables = self._packed("undrawn", "cluster")
 
         def added(batches: Batches) -> Batches:
             used, total = 0, np.zeros(1)
@@ -62,13 +63,13 @@ class AllRows:
             if used:
                 yield pa.RecordBatch.from_pydict({"used": [used], "total": [total.tolist()]})
 
-        if (parts := collect_batches(self.rows.drop("undrawn", "cluster"), added)) is None:
+        if (parts := collect_batches(packed, added)) is None:
             raise PrevsparkError("The input changed while it was being read. Run again.")
         self.used = sum(parts["used"].to_pylist())
         return np.sum(parts["total"].to_pylist(), axis=0)
 
     def squares_by_cluster(self, function: Summand, more: pd.DataFrame) -> tuple[Floats, int]:
-        tables = partial(_usable, self.features, self.predictor)
+        packed, tables = self._packed("undrawn")
         names = [f"term{at}" for at in more.columns]
 
         def added(batches: Batches) -> Batches:
@@ -80,12 +81,16 @@ class AllRows:
 
         own = as_frame(more.set_axis(names, axis=1).reset_index(), self.rows)
         schema = ", ".join(["cluster bigint", *(f"{name} double" for name in names)])
-        parts = map_batches(self.rows.drop("undrawn"), added, schema).unionByName(own)
+        parts = map_batches(packed, added, schema).unionByName(own)
         sums = parts.groupBy("cluster").agg(*(F.sum(name).alias(name) for name in names))
-        count, *squares = sums.agg(F.count("*"), *(F.sum(F.col(n) ** 2) for n in names)).collect()[
-            0
-        ]
+        [(count, *squares)] = sums.agg(F.count("*"), *(F.sum(F.col(n) ** 2) for n in names)).take(1)
         return np.array(squares), count
+
+    def _packed(self, *unused: str) -> tuple[DataFrame, Callable[[Batches], Tables]]:
+        """With the numbers in one list, as Spark measures each column anew for every row."""
+        names = [name for name, kind in self.rows.dtypes if kind == "double" and name != "document"]
+        rows = self.rows.withColumn("numbers", F.array(*names)).drop(*names, *unused)
+        return rows, partial(_usable, self.features, self.predictor, names)
 
 
 def _scored(features: Features, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -94,8 +99,13 @@ def _scored(features: Features, batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.RecordBatch.from_pydict(columns | {f"score{at}": s for at, s in enumerate(scores)})
 
 
-def _usable(features: Features, predictor: Predictor, batches: Batches) -> Iterator[pd.DataFrame]:
+def _usable(features: Features, predictor: Predictor, names: list[str], batches: Batches) -> Tables:
     scored = (_scored(features, batch) for batch in batches if len(batch))
     while some := list(islice(scored, _BATCHES_AT_ONCE)):
-        if len(rows := predictor.usable(pa.Table.from_batches(some).to_pandas(use_threads=False))):
+        table = pa.Table.from_batches(some)
+        lists = (own.flatten().to_numpy(zero_copy_only=False) for own in table["numbers"].chunks)
+        numbers = np.hstack([own.reshape(-1, len(names)).T.copy() for own in lists])
+        others = table.drop_columns("numbers").to_pandas(use_threads=False)
+        cells = pd.concat([pd.DataFrame(numbers.T, columns=names), others], axis=1)
+        if len(rows := predictor.usable(cells)):
             yield rows

@@ -42,10 +42,14 @@ def with_sizes(rows: DataFrame) -> tuple[DataFrame, int, int]:
     weight = F.when(F.col("weight") > 0, F.col("weight"))
     sums = _rounded(F.sum(weight)).alias("total"), F.count(weight).alias("drawable")
     totals = engine_of(rows).computed_now(rows.groupBy("group").agg(*sums, F.count("*").alias("n")))
-    groups, drawable, count = totals.agg(F.count("*"), F.sum("drawable"), F.sum("n")).collect()[0]
-    totals = totals.select("group", "total")
-    totals = F.broadcast(totals) if groups <= _MOST_BROADCAST else totals
-    sized = rows.where("weight > 0").select("hash", "group", "weight").join(totals, "group")
+    overall = F.count("*"), F.sum("drawable"), F.sum("n"), F.max("total")
+    groups, drawable, count, total = totals.agg(*overall).collect()[0]
+    sized, totals = rows.where("weight > 0"), totals.select("group", "total")
+    if groups == 1:
+        sized = sized.withColumn("total", F.lit(total).cast("double"))
+    else:
+        totals = F.broadcast(totals) if groups <= _MOST_BROADCAST else totals
+        sized = sized.select("hash", "group", "weight").join(totals, "group")
     sized = sized.select("hash", (F.col("weight") / F.col("total")).alias("size"))
     return sized, drawable or 0, (count or 0) - (drawable or 0)
 
