@@ -89,7 +89,7 @@ def print_prevalence(
     if job.limit is not None:
         counts = decision_counts(results)
         told = ", ".join(f"{counts[name]:,} {name}" for name in reversed(DECISIONS))
-        print(f"Against the limit of {job.limit:g}: {told}.")
+        print(f"The table's rows against the limit of {job.limit:g}: {told}.")
     print_on_labels(job.audited.on_labels if job.audited else {})
     print_statuses(totals.statuses, STATUS_CODES)
     print_written(f"{rows:,} row(s)", table)
