@@ -80,10 +80,12 @@ def probes_of(documents: DataFrame, name: str, cells: Cells) -> list[Probe]:
         known = numbers[np.isfinite(numbers)]
         edges = np.quantile(known, np.arange(_RANGES) / _RANGES).tolist()
         edges.append(float(np.nextafter(known.max(), np.inf)))
-        below = " ".join(f"WHEN {number} < {edge!r}d THEN {at}" for at, edge in enumerate(edges))
-        is_empty = f"{number} IS NULL OR isnan(CAST({number} AS DOUBLE))"
+        below = " ".join(
+            f"WHEN {number} < double('{edge!r}') THEN {at}" for at, edge in enumerate(edges)
+        )
+        is_empty = f"{number} IS NULL OR NOT abs(CAST({number} AS DOUBLE)) < double('inf')"
         ranges = F.expr(f"CASE WHEN {is_empty} THEN {EMPTY} {below} ELSE {len(edges)} END")
-        values = np.where(np.isnan(numbers), EMPTY, np.searchsorted(edges, numbers, "right"))
+        values = np.where(~np.isfinite(numbers), EMPTY, np.searchsorted(edges, numbers, "right"))
         probes.append(Probe(name, ranges.cast("bigint"), values, True, cells.is_time))
     return probes
 

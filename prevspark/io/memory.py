@@ -123,13 +123,13 @@ def _plain(name: str, values: Any) -> Any:
     if types.is_dictionary(values.type):
         kind = values.type
         with suppress(pa.ArrowException):  # views cannot be taken from
-            values = values.cast(pa.dictionary(kind.index_type, _plain_type(kind.value_type)))
+            values = values.cast(pa.dictionary(kind.index_type, plain_type(kind.value_type)))
         values = values.cast(values.type.value_type)
     if types.is_uint64(values.type):
         with suppress(pa.ArrowInvalid):
             return values.cast(pa.int64())
     try:
-        kind = _plain_type(values.type)
+        kind = plain_type(values.type)
         try:
             return values.cast(kind)
         except pa.ArrowInvalid:
@@ -142,21 +142,21 @@ def _plain(name: str, values: Any) -> Any:
         return pa.array([v if v is None else str(v) for v in values.to_pylist()], pa.string())
 
 
-def _plain_type(kind: pa.DataType) -> pa.DataType:
+def plain_type(kind: pa.DataType) -> pa.DataType:
     """Raises TypeError if Spark has nothing like it."""
     name = str(kind)
     if isinstance(kind, pa.BaseExtensionType):
         if "tensor" not in kind.extension_name:
             raise TypeError
-        return _plain_type(kind.storage_type)
+        return plain_type(kind.storage_type)
     if types.is_dictionary(kind):
-        return _plain_type(kind.value_type)
+        return plain_type(kind.value_type)
     if types.is_map(kind):
-        return pa.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
+        return pa.map_(plain_type(kind.key_type), plain_type(kind.item_type))
     if types.is_struct(kind) and kind.num_fields:
-        return pa.struct([(field.name, _plain_type(field.type)) for field in kind])
+        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
     if hasattr(kind, "value_type"):
-        return pa.list_(_plain_type(kind.value_type))
+        return pa.list_(plain_type(kind.value_type))
     if types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz and "UTC")
     if types.is_unsigned_integer(kind):

@@ -37,7 +37,7 @@ _PART_OF_A_FOLDER = re.compile(r"(/[^/]*[=*?{][^/]*)+/?$")  # partitions and wil
 
 def read_source(
     spark: SparkSession,
-    source: str,
+    source: str | os.PathLike[str],
     *,
     columns: Sequence[str] = (),
     numeric: Sequence[str] = (),
@@ -57,7 +57,9 @@ def read_source(
     codec, named = None if encoding is None else codec_name(encoding), (*columns, *numeric)
     wanted = (*named, *(root for name in named for root in roots(name)))
     with plain_errors():
-        return with_fields(_read(spark, source, Request(wanted, tuple(numeric), codec)), named)
+        return with_fields(
+            _read(spark, os.fspath(source), Request(wanted, tuple(numeric), codec)), named
+        )
 
 
 def _read(spark: SparkSession, source: str, request: Request) -> DataFrame:

@@ -22,6 +22,7 @@ from prevspark.engine.frames import in_session_zone
 from prevspark.engine.workers import map_batches
 from prevspark.exceptions import PrevsparkError
 from prevspark.io.listing import Listing
+from prevspark.io.memory import plain_type
 from prevspark.io.text.content import PARQUET, damaged, unpacking
 from prevspark.readings.names import spellings
 
@@ -84,7 +85,10 @@ def parquet_by_folder(
             for name, value in pairs
             if not spellings(name, schemas[0].names)
         }
-        if any("dictionary<" in str(kind) or _is_int96(kind) for s in schemas for kind in s.types):
+        every = {kind for schema in schemas for kind in schema.types}
+        if any(
+            "dictionary<" in str(kind) or _is_int96(kind) or _is_foreign(kind) for kind in every
+        ):
             rows = _read_by_pyarrow(spark, files, schemas[0])
         else:  # as URIs, so that no character of a name is taken for a wildcard
             rows = spark.read.parquet(*(Path(file).as_uri() for file in files))
@@ -105,6 +109,11 @@ def _is_int96(kind: pa.DataType) -> bool:
     return "timestamp[s" in str(kind)
 
 
+def _is_foreign(kind: pa.DataType) -> bool:
+    """pandas writes these, and Spark has no such types."""
+    return str(kind).startswith(("timestamp[ns", "uint", "halffloat"))
+
+
 def _plain(kind: pa.DataType) -> pa.DataType:
     """One of the types that are the same to Spark. Nested ones are left to Sail to compare."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
@@ -120,10 +129,11 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 def _read_by_pyarrow(spark: SparkSession, files: list[str], stored: pa.Schema) -> DataFrame:
     """Sail cannot read pandas' categories, and would take INT96 for a time without a zone."""
+    kinds = (plain_type(kind) if _is_foreign(kind) else kind for kind in stored.types)
     schema = StructType(
         [
-            StructField(field.name, from_arrow_type(field.type, not _is_int96(field.type)))
-            for field in stored
+            StructField(name, from_arrow_type(kind, not _is_int96(kind)))
+            for name, kind in zip(stored.names, kinds, strict=True)
         ]
     )
     plain = to_arrow_schema(schema, timezone="UTC")
@@ -132,7 +142,7 @@ def _read_by_pyarrow(spark: SparkSession, files: list[str], stored: pa.Schema) -
         for file in (file for batch in batches for file in batch["file"].to_pylist()):
             parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
             for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=plain.names):
-                yield batch.select(plain.names).cast(plain)
+                yield batch.select(plain.names).cast(plain, safe=False)  # nanoseconds go
 
     names = spark.createDataFrame([(file,) for file in files], "file string")
     return map_batches(names.repartition(min(len(files), os.cpu_count() or 1)), read, schema)

@@ -107,10 +107,12 @@ class LabelReading:
         cells = rows.where(cell.isNotNull()).groupBy(cell.alias("cell")).count().take(_MOST_CELLS)
         counts = dict(sorted(map(tuple, cells)))
         lists = {cell: items for cell in counts if (items := _items(cell, name)) is not None}
-        # Beside nulls for no label and lists of several, an empty list is a row with no tag.
-        are_tags = positive is not None and [] in lists.values()
-        are_tags = are_tags and max(map(len, lists.values())) > 1
-        are_tags = are_tags and has_rows(rows.where(~is_filled(cell)))
+        # Beside lists of several, an empty one is a row with no tag, if a blank is how the column
+        # usually says that a row has no label. Some tools write [] for that.
+        empty = sum(counts[cell] for cell, items in lists.items() if not items)
+        are_tags = bool(positive is not None and empty and max(map(len, lists.values())) > 1)
+        if are_tags := are_tags and rows.where(~is_filled(cell)).count() > empty:
+            inform(f"In {name!r}, an empty list is read as a row with no tag.")
         if lists and (_look_like_answers(lists, counts) if are_answers is None else are_answers):
             changes = _answers(counts, lists, name, positive, abstain, classes)
         else:
@@ -183,7 +185,7 @@ def plain_labels(
     read: dict[str, str] = {}
     empty, abstained, several, sizes = (Counter[str]() for _ in range(4))
     for cell, count in counts.items():
-        items = lists.get(cell, [cell]) or [f"not {label_text(positive)}"] * are_tags
+        items = lists.get(cell, [cell]) or ["no tag"] * are_tags
         if cell not in lists and wanted and class_key(cell) not in {wanted, *no_answer}:
             parts = joined_labels(cell)
             items = parts if wanted in map(class_key, parts) else items

@@ -109,9 +109,14 @@ def listed_tags(cell: str, column: str) -> list[str] | None:
 
 def pieces_of(cell: str, whole: Collection[str]) -> list[str]:
     """Joined text, parted at every separator but the comma, which may be part of a tag."""
-    if class_key(cell) in whole:
+    if _is_whole(cell, whole):
         return [cell]
     return [piece.strip() for piece in _SEPARATOR.split(cell.strip("[]{} ")) if piece.strip()]
+
+
+def _is_whole(text: str, whole: Collection[str]) -> bool:
+    """The key of `1,0` is that of 1, as if the comma were a decimal one. It is two tags."""
+    return class_key(text) in whole and not re.fullmatch(r"[-+\d\s]+,[\d\s]+", text)
 
 
 def _split(pieces: dict[str, list[str]], whole: set[str]) -> dict[str, list[str]]:
@@ -122,7 +127,7 @@ def _split(pieces: dict[str, list[str]], whole: set[str]) -> dict[str, list[str]
     def parts(piece: str) -> list[str]:
         each = split_at_commas(piece)
         are_tags = not has_others or not alone.isdisjoint(map(class_key, each))
-        return each if are_tags and class_key(piece) not in whole else [piece]
+        return each if are_tags and not _is_whole(piece, whole) else [piece]
 
     return {cell: [tag for piece in own for tag in parts(piece)] for cell, own in pieces.items()}
 

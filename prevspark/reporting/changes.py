@@ -53,6 +53,12 @@ def changes_of(selection: Selection) -> Changes:
         return Changes(pd.DataFrame(), pd.DataFrame())
     rows, totals = _series(selection), selection.over_time
     later, earlier, doublings = _pairs(rows)
+    # A passing alert is about the time before it began, which may be several times ago.
+    is_passing = rows[ALERT].isin(["spike", "undecided"])
+    usual = rows.index.to_series().mask(is_passing | rows["is_thin"])
+    usual = usual.groupby([rows[name] for name in _RUN]).ffill().to_numpy(float)[later]
+    is_moved = is_passing.to_numpy()[later] & (doublings == 0) & ~np.isnan(usual)
+    earlier = np.where(is_moved, usual, earlier).astype(np.int64)
     pairs = rows[["series", "length", "is_thin", ALERT]].iloc[later].reset_index(names="later")
     p_value, size = _compared(rows, later, earlier, selection)
     pairs = pairs.assign(earlier=earlier, p=p_value, size=size * _PER_DOUBLING**doublings)

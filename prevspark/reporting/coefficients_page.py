@@ -42,7 +42,7 @@ def coefficients_content(view: View) -> Content:
     verb = "is" if len(clear) == 1 else "are"
     findings = [f"{len(clear)} of {counted(len(first), 'term')} {verb} clearly linked to {outcome}"]
     for _, row in clear.sort_values("p_value").head(_MOST_NAMED).iterrows():
-        findings.append(_in_words(row, [*first["term"]], outcome, is_logit))
+        findings.append(_in_words(row, [*first["term"]], outcome, options.get("family")))
     findings += ["A link need not be a cause."] * bool(len(clear))
 
     colours = drawing.colours_of(sorted({*shown["method"]}))
@@ -52,6 +52,7 @@ def coefficients_content(view: View) -> Content:
         colour=shown["method"].map(colours).where(shown["is_clear"], MUTED),
     )
     notes = [f"Each is in {'log-odds for one of ' * is_logit}its own term's units."]
+    notes += ["If the regression was logistic, they are log-odds."] * ("family" not in options)
     notes += ["A grey one may be 0."] * (not shown["is_clear"].all())
     title = f"Coefficients, with {level_text(level)} intervals"
     chart = ranked_chart(title, shown, "", notes, NUMBER, drawing.ZERO)
@@ -72,18 +73,24 @@ def _outcome(options: dict[str, Any]) -> str:
     return quoted(column) if column else "the outcome"
 
 
-def _in_words(row: pd.Series, terms: list[str], outcome: str, is_logit: bool) -> str:
+def _columns(term: str) -> set[str]:
+    """The names in a term, other than those of its functions and levels."""
+    return set(re.findall(r"\b[^\W\d][\w.]*\b(?![(.'])", term.partition("[")[0]))
+
+
+def _in_words(row: pd.Series, terms: list[str], outcome: str, family: str | None) -> str:
     term, figure = quoted(row["name"]), NUMBER.with_interval(row)
     # Beside an interaction or its own square, a term cannot move while the others stay fixed.
-    is_tied = (
-        any(":" in _LEVEL.sub("", x) for x in terms) or sum(row["term"] in x for x in terms) > 1
-    )
-    if is_tied or row["term"] == "Intercept" or "[" in _LEVEL.sub("", row["term"]):
+    own, factors = _columns(row["term"]), {x.partition("[")[0] for x in terms}
+    is_tied = any(":" in _LEVEL.sub("", x) for x in terms)
+    is_tied |= sum(not own.isdisjoint(_columns(x)) for x in factors) > 1
+    if is_tied or not family or row["term"] == "Intercept" or "[" in _LEVEL.sub("", row["term"]):
         return f"{term} has the coefficient {figure}."
     lead = f"With one unit more of {term}"
     if _LEVEL.fullmatch(row["term"]):
         lead = f"With {term} in place of the reference level"
-    if is_logit:
-        factor = NUMBER.with_interval(np.exp(row[BOUNDS].astype(float).clip(upper=30)))
-        return f"{lead}, the odds of {outcome} are {factor} times as high."
+    if family == "logit":
+        odds = np.exp(row[BOUNDS].astype(float).clip(upper=30))
+        factor, low, high = (NUMBER.text(x, min(x, odds["upper"] - odds["lower"])) for x in odds)
+        return f"{lead}, the odds of {outcome} are {factor} ({low} to {high}) times as high."
     return f"{lead}, {outcome} changes by {figure}."

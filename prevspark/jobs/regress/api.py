@@ -149,6 +149,11 @@ def regress(
         pilot = pd.concat([pilot, drawn.assign(count=1.0, undrawn=False)[pilot.columns]])
     terms = Terms.of(parsed, pilot, labels.categories)
     predictor = Predictor(terms, labels.support, labels.are_classes)
+    pilot = pilot.reset_index(drop=True)
+    if 0 < len(kept := predictor.usable(pilot).index) < len(pilot):
+        # A level may occur only in rows that are left out, as the first year does with a lag.
+        terms = Terms.of(parsed, pilot.loc[kept], labels.categories)
+        predictor = replace(predictor, terms=terms)
     regression = Regression.of(
         predictor, predictor.usable(drawn), predictor.usable(pilot), is_logit
     )

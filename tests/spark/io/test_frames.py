@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -10,6 +11,7 @@ import prevspark
 from prevspark import PrevsparkError, plots
 from prevspark.simulate.reviews import simulate_reviews
 from prevspark.simulate.votes import votes_table
+from tests.engines import ON_SAIL
 from tests.intervals import binomial_width
 
 pytestmark = [
@@ -138,3 +140,14 @@ def test_what_is_no_table_is_refused(rows):
         plots.ranking(rows)
     with pytest.raises(PrevsparkError, match="The input has no rows"):
         prevspark.estimate(rows[:0], **GIVEN)
+
+
+@pytest.mark.skipif(not ON_SAIL, reason="Spark's own reader decides what it takes")
+def test_parquet_as_pandas_writes_it_can_be_sampled(spark, tmp_path):
+    times = pd.date_range("2026-01-01", periods=50, freq="s", unit="ns") + pd.Timedelta(1, "ns")
+    pd.DataFrame({"id": np.arange(50, dtype="uint32"), "at": times}).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    rows = prevspark.read_source(spark, tmp_path / "a.parquet")
+    drawn = prevspark.sample(rows, size=10).collect()
+    assert [row["at"].second for row in drawn] == [row["id"] for row in drawn] != []

@@ -101,3 +101,13 @@ def test_a_model_reads_the_text_and_the_label_is_a_predictor(spark, model, revie
 def test_the_formula_must_use_the_labels(spark):
     with pytest.raises(PrevsparkError, match="must use the labels"):
         prevspark.regress(spark.range(3), formula="id ~ 1", label="human")
+
+
+def test_a_level_that_only_rows_without_a_covariate_have_is_dropped(spark):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"year": np.repeat([2000, 2001, 2002], 40), "x": random.normal(size=120)})
+    rows["y"] = 2 * rows["x"] + (rows["year"] == 2002) + random.normal(0, 0.01, 120)
+    lagged = rows.assign(x=rows["x"].mask(rows["year"] == 2000))
+    found = table(prevspark.regress(lagged, formula="y ~ x + C(year)", label="y"))["estimate"]
+    expected = {"Intercept": 0, "x": 2, "C(year)[T.2002]": 1}
+    assert found.to_dict() == pytest.approx(expected, abs=0.02)

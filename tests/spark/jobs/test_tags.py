@@ -178,6 +178,15 @@ def test_tags_without_the_outcome_are_refused(rows, training, sheet, tagger):
         prevspark.estimate(rows, tagger, outcome="share")
 
 
+@pytest.mark.parametrize(("blanks", "labels"), [(1, 3), (3, 5)])
+def test_an_empty_list_is_no_tag_only_where_blanks_mark_the_unlabelled(spark, blanks, labels):
+    tags = [["late"], ["late", "rude"], ["rude"], [], [], *[None] * blanks]
+    [found] = prevspark.estimate(
+        pd.DataFrame({"tags": tags}), label="tags", positive="late"
+    ).collect()
+    assert found["n_audit_labels"] == labels
+
+
 def test_one_tag_as_the_positive_class_keeps_the_rows_that_have_no_tag(spark, rows, truth):
     labelled = rows.assign(tags=[own if at < 900 else None for at, own in enumerate(truth["tags"])])
     assert sum(not len(own) for own in truth["tags"][:900]) > 100

@@ -51,6 +51,7 @@ def test_a_separator_inside_a_tag_is_kept():
     assert read("C#|Law, crime", "Law, crime") == [("C#", "Law, crime"), ("Law, crime",)]
     assert read("a|b", "a, c") == [("a", "b"), ("a", "c")]
     assert read("3,17", "3,0") == [("17", "3"), ("0", "3")]
+    assert set(read_tags({"1,0": 1, "1": 1}, "tags", None, ["0", "1"])["1,0"]) == {"0", "1"}
 
 
 @pytest.mark.parametrize(

@@ -221,3 +221,17 @@ def test_a_classifier_that_got_worse_is_named_though_it_is_not_the_best():
     rows = [row(x, 900, 0.02, classifier=name, period=at) for (name, at), x in rates.items()]
     told = "The error rate of “b” rose from 15.0% to 40.0% between period 1 and period 2."
     assert told in about_errors(rows).findings
+
+
+def test_a_passing_alert_is_told_against_the_time_before_it_began():
+    def extra(_, at):
+        return {
+            "method": "trend",
+            "estimand": "rate",
+            "alert": "undecided" if at in (2, 3) else None,
+        }
+
+    content = content_of({"a": [0.1, 0.1, 0.46, 0.44, 0.1]}, extra=extra)
+    told = " ".join([content.headline, *content.findings])
+    assert "rose from 10.0% to 44.0% between 2 and 4 March" in told
+    assert "from 46.0% to 44.0%" not in told

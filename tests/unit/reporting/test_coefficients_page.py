@@ -24,6 +24,16 @@ def test_a_logit_is_told_in_odds_with_plain_names():
 
 def test_a_slope_is_told_as_an_effect_only_if_its_term_can_move_alone():
     told = "With one unit more of “age”, the outcome changes by 1.00 (0.90 to 1.10)."
-    assert about({"age": 1}).findings[0] == told
+    assert about({"age": 1}, family="linear").findings[0] == told
+    assert (
+        about({"age": 1}).findings[0].startswith("“age” has the coefficient")
+    )  # it may be a logit
     for other in ("I(age ** 2)", "age:region[T.north]"):
-        assert about({"age": 1, other: 1}).findings[0].startswith("“age” has the coefficient 1.00")
+        told = about({"age": 1, other: 1}, family="linear").findings[:2]
+        assert all("has the coefficient 1.00" in sentence for sentence in told)
+
+
+def test_odds_keep_the_digits_of_their_lower_bound():
+    rows = [row(np.log(21.8), margin=1.72, term="x", method="design", se=1.0, p_value=0.01)]
+    content = coefficients_content(view("coefficients", rows, {}, {"options": {"family": "logit"}}))
+    assert "22 (3.9 to 120) times" in content.findings[0]
