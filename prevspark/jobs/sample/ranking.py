@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from prevspark.arrays import Batches, Hashes, Ints, offsets_of, packed
+from prevspark.arrays import Batches, Hashes, offsets_of, packed
 from prevspark.engine.interface import engine_of
 from prevspark.engine.workers import collect_batches, map_batches
 from prevspark.exceptions import PrevsparkError
@@ -114,17 +114,17 @@ def lowest_of(blocks: Iterable[bytes], most: int, seed: int, by_cluster: bool) -
     sizes, copies, rows = np.maximum(units["size"], 1e-100), units["rows"], np.ones(len(units), int)
     if by_cluster:  # rounded, so that the order of the sums changes nothing
         fractions, powers = np.frexp(sizes)
-        sizes, copies, rows = (
-            np.ldexp(fractions.astype(np.float32).astype(float), powers),
-            rows,
-            copies,
-        )
+        sizes = np.ldexp(fractions.astype(np.float32).astype(float), powers)
+        copies, rows = rows, copies
     offsets, lowest = offsets_of(copies), pd.DataFrame()
     for first in range(0, offsets[-1], _ROWS_AT_ONCE):
         places = np.arange(first, min(first + _ROWS_AT_ONCE, offsets[-1]))
         unit = np.searchsorted(offsets, places, "right") - 1
         hashes, copy = units["hash"][unit], places - offsets[unit]
-        uniform = ((xxhash64(np.array([seed]), hashes, copy) >> np.uint64(12)) + 0.5) / 2.0**52
+        third = copy.astype(np.int32) if by_cluster else copy  # so that a seed keeps its clusters
+        uniform = (
+            (xxhash64(np.array([seed], np.int64), hashes, third) >> np.uint64(12)) + 0.5
+        ) / 2.0**52
         own = {"hash": hashes, "copy": copy, "rows": rows[unit], "uniform": uniform}
         more = pd.DataFrame(own | {"size": sizes[unit]})
         lowest = pd.concat([lowest, more]) if first else more
@@ -133,8 +133,8 @@ def lowest_of(blocks: Iterable[bytes], most: int, seed: int, by_cluster: bool) -
     return lowest
 
 
-def xxhash64(*columns: Ints) -> Hashes:
-    """Spark's function of that name, for columns of 64-bit integers."""
+def xxhash64(*columns: NDArray[np.integer]) -> Hashes:
+    """Spark's function of that name, for columns of 32-bit and 64-bit integers."""
     first, second, third, fourth, fifth = _PRIMES
 
     def rotated(words: Hashes, bits: int) -> Hashes:
@@ -142,10 +142,12 @@ def xxhash64(*columns: Ints) -> Hashes:
 
     state = np.array([42], np.uint64)
     for values in columns:
-        state = (
-            state + fifth + np.uint64(8) ^ rotated(values.astype(np.uint64) * second, 31) * first
-        )
-        state = rotated(state, 27) * first + fourth
+        words = values.view(f"u{values.itemsize}").astype(np.uint64)
+        state = state + fifth + np.uint64(values.itemsize)
+        if values.itemsize == 4:
+            state = rotated(state ^ words * first, 23) * second + third
+        else:
+            state = rotated(state ^ rotated(words * second, 31) * first, 27) * first + fourth
         for bits, prime in ((33, second), (29, third), (32, np.uint64(1))):
             state = (state ^ state >> np.uint64(bits)) * prime
     return state

@@ -71,7 +71,7 @@ def test_equal_rows_are_drawn_one_by_one(spark):
 
 
 def test_the_random_numbers_are_sparks_own_hashes(spark):
-    rows = spark.range(-3, 4).selectExpr("id * 1234567890123456789 AS a", "id AS b")
+    rows = spark.range(-3, 4).selectExpr("id * 1234567890123456789 AS a", "int(id) AS b")
     found = rows.withColumn("hash", F.xxhash64("a", "b")).toPandas()
     ours = xxhash64(found["a"].to_numpy(), found["b"].to_numpy())
     assert ours.view(np.int64).tolist() == found["hash"].tolist()

@@ -31,7 +31,7 @@ def test_the_lowest_are_those_of_a_ranking_of_every_row(
     every = pd.DataFrame({"hash": hashes, "size": sizes, "rows": 1})
     if by_cluster:
         every = every.groupby("hash", as_index=False).sum()
-    every["copy"] = every.groupby("hash").cumcount()
+    every["copy"] = every.groupby("hash").cumcount().astype("int32" if by_cluster else "int64")
     bits = ranking.xxhash64(np.array([3]), every["hash"].to_numpy(), every["copy"].to_numpy())
     expected = every.assign(rank=bits / 2.0**64 / every["size"]).nsmallest(100, "rank")
 
