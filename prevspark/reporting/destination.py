@@ -7,6 +7,7 @@ from prevspark.exceptions import PrevsparkError
 from prevspark.io.paths import on_this_disk
 from prevspark.io.writing import replacing
 
+# How a page of ours is told from any other file.
 SIGNATURE = '<meta name="generator" content="prevspark'
 
 

@@ -23,7 +23,6 @@ from prevspark.stats.agreement.status import STATUS_CODES as ERROR_CODES
 from prevspark.stats.prevalence.methods import STATUS_CODES
 from prevspark.version import __version__
 
-# How a page of ours is told from any other file.
 _MOST_CHOICES = 60
 _LINEAGE = {
     "table": "Table",

@@ -28,7 +28,7 @@ from prevspark.jobs.sample.columns import SAMPLE_KIND
 from prevspark.jobs.sample.drawing import TWO_CLASSES, Request, draw, note_width
 from prevspark.jobs.sample.leverage import LEVERAGE, with_leverage
 from prevspark.jobs.sample.plan import with_a_row_per_item
-from prevspark.jobs.sample.ranking import with_sizes
+from prevspark.jobs.sample.ranking import drawable_rows
 from prevspark.jobs.sample.recheck import rows_to_recheck
 from prevspark.jobs.sample.top_up import EarlierAudit
 from prevspark.labels import MOST_CLASSES, MOST_VERDICTS, Classes
@@ -198,7 +198,7 @@ def sample(
     if for_ and require_choice("for", for_, defaults.PURPOSES) == "error-rates":
         rows = sampling.by_verdict(rows, bound)
         request, earlier = replace(request, is_even=True), earlier and earlier.sized_by(rows)
-    sized, count, weightless = with_sizes(rows)
+    sized, count, weightless = drawable_rows(rows)
     if weightless:
         warn(
             f"{weightless:,} row(s) have no weight above 0 in {weight!r}, so they are no part of "

@@ -83,7 +83,7 @@ def draw(
 ) -> tuple[pd.DataFrame, DataFrame, Planner, Plan]:
     """The pool, the input's rows for it, and the plan of which to take.
 
-    `sized` and `count` are from `with_sizes`. The pool grows until it is enough.
+    `sized` and `count` are from `drawable_rows`. The pool grows until it is enough.
     """
     if not count:
         raise PrevsparkError(

@@ -34,7 +34,7 @@ _PRIMES = np.frombuffer(  # of xxHash
 Units = NDArray[np.void]  # of `_UNIT`
 
 
-def with_sizes(rows: DataFrame) -> tuple[DataFrame, int, int]:
+def drawable_rows(rows: DataFrame) -> tuple[DataFrame, int, int]:
     """Each drawable row's `hash`, and its part of its group's weight as `size`.
 
     Also the number of those rows, and that of the others, which have no weight above 0.
